@@ -5,7 +5,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 from safetensors.torch import save_file
-from training_support import largest_gap, metrics_of, story, story_file, trace_text, weights_of
+from training_support import (
+    largest_gap,
+    metrics_of,
+    record_prompts,
+    story,
+    story_file,
+    trace_text,
+    weights_of,
+)
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOTrainer
 
@@ -14,7 +22,6 @@ from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
 from cqgen.models import ModelSpec, local
 from cqgen.models.chat import Chat
-from cqgen.models.transformers import TransformersBackend
 from cqgen.storage import read_json, read_rows
 from cqgen.tasks.selection import pool_of
 from cqgen.train import grpo_trainer, monitor, rollouts
@@ -83,8 +90,7 @@ def test_reward_rises(grpo, tmp_path, capsys):
 def test_prompts_are_the_ids_that_evaluation_sends(grpo, tmp_path, guesser, monkeypatch, mode):
     sampled, sample = [], rollouts.sample
     monkeypatch.setattr(rollouts, "sample", lambda m, rows, *a: sampled.extend(rows) or sample(m, rows, *a))
-    evaluated, prefill = [], TransformersBackend._prefill
-    monkeypatch.setattr(TransformersBackend, "_prefill", lambda s, r: evaluated.extend(r) or prefill(s, r))
+    evaluated = record_prompts(monkeypatch)
     shared = {"mode": mode, "tasks": ["ad", "vs"], "seed": 3}
     grpo(**shared)
     settings = EvalSettings(

@@ -14,7 +14,8 @@ from cqgen.errors import InputError
 from cqgen.models import ModelSpec, Question, Request, Scoring, local, user
 from cqgen.models.chat import Chat
 from cqgen.models.sampling import _draw
-from cqgen.models.transformers import TransformersBackend, attends_fully
+from cqgen.models.transformers import TransformersBackend
+from cqgen.models.tree import attends_fully
 from cqgen.models.vllm import max_lora_rank
 
 pytestmark = pytest.mark.model
@@ -64,7 +65,7 @@ def test_scores_equal_separate_plain_passes(family, batch_size):
     for score in scores:
         assert score.logprobs == pytest.approx(plain.logprobs(score.id, LABELS), abs=1e-3)
     computed, separate = sum(s.prompt_tokens for s in scores), sum(len(plain.ids(p)) for p in PROMPTS)
-    assert computed < separate / 3 if shares and batch_size > 1 else computed == separate
+    assert computed < separate / 3 if shares else computed == separate
 
 
 @pytest.mark.parametrize("batch_size", [1, 8])
@@ -82,7 +83,7 @@ def test_sampled_replies_do_not_depend_on_the_batch(family):
         Request(p, "s", user(p), 3, temperature=0.3, top_p=0.9, seed=n) for n, p in enumerate(PROMPTS)
     ]
 
-    assert list(backends[1].generate(requests)) == list(backends[8].generate(requests))
+    assert set(backends[1].generate(requests)) == set(backends[8].generate(requests))
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 from training_support import toy
 
-from cqgen.train import packing, rollouts, schedule
-from cqgen.train.packing import Pair, Tree, ancestry, collate, obstacle, reply_logprobs
+from cqgen.models import branches
+from cqgen.models.tree import Tree, ancestry
+from cqgen.train import rollouts, schedule
+from cqgen.train.packing import Pair, collate, obstacle, reply_logprobs
 
 STORY = list(range(10, 30))
 GROUPS = [
@@ -59,9 +61,10 @@ def test_gradients_are_those_of_each_sequence_alone(architecture, fields, packs)
 
 
 def test_a_model_whose_config_hides_an_obstacle_is_found_out(monkeypatch):
-    monkeypatch.setattr(packing, "attends_fully", lambda config: True)
+    monkeypatch.setattr("cqgen.models.tree.attends_fully", lambda config: True)
     model = toy("lfm2", layer_types=["conv", "full_attention"])
     assert obstacle(model) is not None
+    assert branches.obstacle(model) is not None
 
 
 def test_the_story_is_computed_once_and_logits_only_at_labels():

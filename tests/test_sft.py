@@ -7,6 +7,7 @@ from peft import PeftModel
 from training_support import (
     largest_gap,
     metrics_of,
+    record_prompts,
     story,
     story_file,
     toy,
@@ -21,7 +22,6 @@ from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
 from cqgen.models import ModelSpec, local
 from cqgen.models.chat import Chat
-from cqgen.models.transformers import TransformersBackend
 from cqgen.runs import read_manifest
 from cqgen.storage import read_json, read_rows, write_rows
 from cqgen.tasks import attitude
@@ -60,11 +60,7 @@ def trained_pairs(monkeypatch):
 
 @pytest.fixture
 def evaluated_prompts(monkeypatch):
-    seen, prefill = [], TransformersBackend._prefill
-    monkeypatch.setattr(
-        TransformersBackend, "_prefill", lambda s, rows: seen.extend(rows) or prefill(s, rows)
-    )
-    return seen
+    return record_prompts(monkeypatch)
 
 
 def test_answers_train_the_ids_that_score_mode_sends(

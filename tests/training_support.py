@@ -1,5 +1,6 @@
 """Stories and models for the training tests."""
 
+from cqgen.models.transformers import TransformersBackend
 from cqgen.records import Story
 from cqgen.storage import read_json, write_rows
 
@@ -69,3 +70,18 @@ def toy(architecture, **fields):
     torch.manual_seed(0)
     config = AutoConfig.for_model(architecture, **sizes | {"bos_token_id": 1, "eos_token_id": 2} | fields)
     return AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+
+
+def record_prompts(monkeypatch):
+    """The token ids of every prompt that the transformers backend goes on to score or answer."""
+    seen, score, generate = [], TransformersBackend._next_token_logprobs, TransformersBackend._generate
+
+    def answer(backend, batch):
+        seen.extend(ids for row in batch for _, ids in row)
+        return generate(backend, batch)
+
+    monkeypatch.setattr(TransformersBackend, "_generate", answer)
+    monkeypatch.setattr(
+        TransformersBackend, "_next_token_logprobs", lambda s, rows: seen.extend(rows) or score(s, rows)
+    )
+    return seen

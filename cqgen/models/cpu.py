@@ -5,7 +5,7 @@ import platform
 from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_ATTENTION = "grouped_sdpa"
+ATTENTION = "grouped_sdpa"
 
 
 def keep_freed_memory() -> None:
@@ -26,9 +26,9 @@ def share_attention_heads(model: Any) -> None:
     from transformers.masking_utils import sdpa_mask
 
     if model.config._attn_implementation == "sdpa" and model.is_backend_compatible():
-        AttentionInterface.register(_ATTENTION, _attend)
-        AttentionMaskInterface.register(_ATTENTION, sdpa_mask)
-        model.set_attn_implementation(_ATTENTION)
+        AttentionInterface.register(ATTENTION, _attend)
+        AttentionMaskInterface.register(ATTENTION, sdpa_mask)
+        model.set_attn_implementation(ATTENTION)
 
 
 def _attend(module: Any, query: Any, key: Any, value: Any, attention_mask: Any, **options: Any) -> Any:

@@ -14,10 +14,7 @@ from cqgen.models.local import nan_logits
 
 
 class Sampler:
-    """A logits processor that leaves one token possible in each row.
-
-    transformers draws a whole batch from one generator, so a reply would depend on its neighbours.
-    """
+    """transformers draws a whole batch from one generator, so a reply would depend on its neighbours."""
 
     def __init__(self, requests: Sequence[Request], stops: list[int], chat: Chat) -> None:
         self.tokens: list[list[int]] = [[] for _ in requests]
@@ -27,18 +24,17 @@ class Sampler:
         self._generators = [torch.Generator().manual_seed(request.seed) for request in requests]
         self._matchers: dict[int, Any] = {}
 
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+    def __call__(self, live: list[int], scores: torch.Tensor) -> list[int | None]:
+        """Draw each unfinished reply's next token. None stands for a reply that this one ends."""
         if scores.isnan().any():
             raise nan_logits(self._chat.tokenizer.name_or_path)
-        only = torch.full_like(scores, -torch.inf)
-        for row, logits in enumerate(scores.float().cpu()):
+        drawn: list[int | None] = []
+        for row, logits in zip(live, scores.float().cpu(), strict=True):
             tokens = self.tokens[row]
-            if tokens and (tokens[-1] in self._stops or len(tokens) >= self._requests[row].max_tokens):
-                only[row, self._stops[0]] = 0
-            else:
-                tokens.append(self._choose(row, logits))
-                only[row, tokens[-1]] = 0
-        return only
+            tokens.append(self._choose(row, logits))
+            ended = tokens[-1] in self._stops or len(tokens) >= self._requests[row].max_tokens
+            drawn.append(None if ended else tokens[-1])
+        return drawn
 
     def _choose(self, row: int, logits: torch.Tensor) -> int:
         request = self._requests[row]

@@ -1,22 +1,26 @@
 """A causal language model in this process, through transformers."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import takewhile
 from typing import Any
 
 import torch
 
 from cqgen.errors import CqgenError
-from cqgen.models import cpu, local
+from cqgen.models import branches, cpu, local
 from cqgen.models.adapters import check_adapter, misfit
 from cqgen.models.chat import Chat
-from cqgen.models.interface import Reply, Request, Scores, Scoring, user
+from cqgen.models.interface import Question, Reply, Request, Scores, Scoring, user
+from cqgen.models.padded import Padded
+from cqgen.models.prefixes import by_story, even_size, in_rows, prompt_text
 from cqgen.models.sampling import Sampler
 
-_NOT_PLAIN_ATTENTION = re.compile(r"mamba|block_type|attention_chunk_size")
+_Row = list[tuple[Request, list[int]]]
+
+_SCORING_BRANCHES = {"cpu": 512, "cuda": 4096}
+_WRITING_BRANCHES = 1024
+"""The most question tokens in one row. Attention is computed between them all before the mask hides it."""
 
 
 @contextmanager
@@ -29,51 +33,65 @@ def _naming_batch_size() -> Iterator[None]:
 
 class TransformersBackend(local.LazyBackend):
     def generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
-        for start in range(0, len(requests), self._spec.batch_size):
-            if self.halted:
-                return
-            batch = []
-            for request in requests[start : start + self._spec.batch_size]:
+        batch: list[_Row] = []
+        # Rows are padded to the most replies and the longest prompt of their batch, so like goes with like.
+        for story in sorted(by_story(requests), key=lambda story: (len(story), len(prompt_text(story[0])))):
+            fitting = []
+            for request in story:
                 ids = self._chat.prompt_ids(request.messages)
                 if len(ids) + request.max_tokens > self._context:
                     yield Reply(request.id, "", "too_long")
                 else:
-                    batch.append((request, ids))
-            # Every row runs as long as the longest, so that must fit too.
-            longest = max((len(ids) for _, ids in batch), default=0)
-            fits = all(longest + request.max_tokens <= self._context for request, _ in batch)
-            for part in [batch] if batch and fits else [[row] for row in batch]:
-                yield from self._generate([request for request, _ in part], [ids for _, ids in part])
+                    fitting.append((request, ids))
+            for row in in_rows(fitting, even_size(len(fitting), self._spec.batch_size), _WRITING_BRANCHES):
+                if batch and not self._holds([*batch, row]):
+                    yield from self._generate(batch)
+                    batch = []
+                if self.halted:
+                    return
+                batch.append(row)
+        if batch:
+            yield from self._generate(batch)
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Scores]:
+        most = _SCORING_BRANCHES.get(local.device(), _SCORING_BRANCHES["cpu"])
         for scoring in requests:
             if self.halted:
                 return
-            fitting = []
-            for question in scoring.questions:
-                ids = self._chat.scoring_ids(scoring.prefix + question.text, scoring.raw)
-                if len(ids) >= self._context:
-                    yield Scores(question.id, [None] * len(question.labels), "too_long")
-                else:
-                    fitting.append((question, ids))
-            for start in range(0, len(fitting), self._spec.batch_size):
-                batch = fitting[start : start + self._spec.batch_size]
-                logprobs, computed = self._next_token_logprobs([ids for _, ids in batch])
-                for (question, _), row, tokens in zip(batch, logprobs, computed, strict=True):
+            over: list[Question] = []
+            for row in in_rows(self._fitting(scoring, over), self._spec.batch_size, most):
+                logprobs, computed = self._next_token_logprobs([ids for _, ids in row])
+                for (question, _), every, tokens in zip(row, logprobs, computed, strict=True):
                     labels = [self._chat.label_id(label) for label in question.labels]
-                    yield Scores(question.id, row[labels].tolist(), prompt_tokens=tokens)
+                    yield Scores(question.id, every[labels].tolist(), prompt_tokens=tokens)
+            yield from (Scores(question.id, [None] * len(question.labels), "too_long") for question in over)
+
+    def close(self) -> None:
+        self.__dict__.pop("_engine", None)
+        super().close()
+
+    def _fitting(self, scoring: Scoring, over: list[Question]) -> Iterator[tuple[Question, list[int]]]:
+        for question in scoring.questions:
+            ids = self._chat.scoring_ids(scoring.prefix + question.text, scoring.raw)
+            if len(ids) < self._context:
+                yield question, ids
+            else:
+                over.append(question)
+
+    def _holds(self, batch: list[_Row]) -> bool:
+        return len(batch) * max(map(len, batch)) <= self._spec.batch_size
 
     @_naming_batch_size()
     @torch.inference_mode()
-    def _generate(self, requests: list[Request], rows: list[list[int]]) -> list[Reply]:
-        inputs = self._prefill_samples(rows)
+    def _generate(self, batch: list[_Row]) -> list[Reply]:
+        asked = [one for row in batch for one in row]
         stops = self._model.generation_config.eos_token_id
-        sampler = Sampler(requests, stops, self._chat)
-        self._model.generate(
-            **inputs,
-            max_new_tokens=max(request.max_tokens for request in requests),
-            logits_processor=[sampler],
-        )
+        sampler = Sampler([request for request, _ in asked], stops, self._chat)
+        rows = [[ids for _, ids in row] for row in batch]
+        if isinstance(self._engine, Padded):
+            self._engine.write(rows, sampler, [request.max_tokens for request, _ in asked])
+        else:
+            self._engine.write(rows, sampler)
         return [
             Reply(
                 request.id,
@@ -82,71 +100,22 @@ class TransformersBackend(local.LazyBackend):
                 prompt_tokens=len(ids),
                 completion_tokens=len(tokens),
             )
-            for request, ids, tokens in zip(requests, rows, sampler.tokens, strict=True)
+            for (request, ids), tokens in zip(asked, sampler.tokens, strict=True)
         ]
 
     @_naming_batch_size()
     @torch.inference_mode()
     def _next_token_logprobs(self, rows: list[list[int]]) -> tuple[torch.Tensor, list[int]]:
-        inputs, computed = self._prefill(rows)
-        logits = self._forward(**inputs).logits[:, -1]
+        logits, computed = self._engine.next_logits(rows)
         if logits.isnan().any():
             raise local.nan_logits(self._spec.target)
         return logits.float().log_softmax(-1).cpu(), computed
 
-    def _prefill(self, rows: list[list[int]]) -> tuple[dict[str, Any], list[int]]:
-        """The model's inputs, with each shared prefix computed once; and the tokens each row costs."""
-        prefixes, owners = _shared_prefixes(rows)
-        if len(prefixes) == len(rows) or not attends_fully(self._model.config):
-            ids, mask = self._left_padded(rows)
-            return {"input_ids": ids, "attention_mask": mask}, [len(row) for row in rows]
-        head, head_mask = self._left_padded(prefixes)
-        cache = self._forward(head, head_mask).past_key_values
-        cache.batch_select_indices(torch.tensor(owners, device=head.device))
-        tails = [row[len(prefixes[owner]) :] for row, owner in zip(rows, owners, strict=True)]
-        tail, tail_mask = self._left_padded(tails)
-        inputs = {
-            "input_ids": torch.cat([head[owners], tail], dim=1),
-            "attention_mask": torch.cat([head_mask[owners], tail_mask], dim=1),
-            "past_key_values": cache,
-        }
-        return inputs, [len(rows[n] if owners.index(o) == n else tails[n]) for n, o in enumerate(owners)]
-
-    def _prefill_samples(self, rows: list[list[int]]) -> dict[str, Any]:
-        """As `_prefill`, with a prompt that is sampled several times computed once."""
-        distinct = list(map(list, dict.fromkeys(map(tuple, rows))))
-        if len(distinct) == len(rows) or not attends_fully(self._model.config):
-            return self._prefill(rows)[0]
-        inputs, _ = self._prefill([row[:-1] for row in distinct])
-        cache = self._forward(**inputs).past_key_values
-        owners = [distinct.index(row) for row in rows]
-        cache.batch_select_indices(torch.tensor(owners, device=self._model.device))
-        last, last_mask = self._left_padded([row[-1:] for row in rows])
-        return {
-            "input_ids": torch.cat([inputs["input_ids"][owners], last], dim=1),
-            "attention_mask": torch.cat([inputs["attention_mask"][owners], last_mask], dim=1),
-            "past_key_values": cache,
-        }
-
-    def _forward(
-        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, past_key_values: Any = None
-    ) -> Any:
-        """Compute the tokens that the cache lacks."""
-        done = past_key_values.get_seq_length() if past_key_values else 0
-        return self._model(
-            input_ids=input_ids[:, done:],
-            attention_mask=attention_mask,
-            position_ids=_positions(attention_mask)[:, done:],
-            past_key_values=past_key_values,
-            use_cache=True,
-            logits_to_keep=1,
-        )
-
-    def _left_padded(self, rows: list[list[int]]) -> tuple[torch.Tensor, torch.Tensor]:
-        width = max(map(len, rows))
-        ids = [[self._chat.end_of_turn] * (width - len(row)) + row for row in rows]
-        mask = [[0] * (width - len(row)) + [1] * len(row) for row in rows]
-        return torch.tensor(ids, device=self._model.device), torch.tensor(mask, device=self._model.device)
+    @cached_property
+    def _engine(self) -> branches.Branches | Padded:
+        if branches.obstacle(self._model):
+            return Padded(self._model, self._context)
+        return branches.Branches(self._model)
 
     @cached_property
     def _chat(self) -> Chat:
@@ -194,35 +163,3 @@ class TransformersBackend(local.LazyBackend):
 
 def context_length(config: Any) -> int:
     return getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
-
-
-def attends_fully(config: Any) -> bool:
-    """Whether every layer attends to all earlier tokens by mask and position ids alone."""
-    text = config.get_text_config()
-    if getattr(text, "alibi", False) or not hasattr(text, "max_position_embeddings"):
-        return False
-    if any(value and _NOT_PLAIN_ATTENTION.search(name) for name, value in vars(text).items()):
-        return False
-    if layers := getattr(text, "layer_types", None) or getattr(text, "attention_layers", None):
-        return set(layers) == {"full_attention"}
-    return not getattr(text, "sliding_window", None)
-
-
-def _positions(mask: torch.Tensor) -> torch.Tensor:
-    return (mask.cumsum(dim=1) - 1).clamp(min=0)
-
-
-def _shared_prefixes(rows: list[list[int]]) -> tuple[list[list[int]], list[int]]:
-    """Group neighbouring rows that share a third of their tokens. Returns each prefix, and each row's."""
-    prefixes: list[list[int]] = []
-    owners = []
-    for row in rows:
-        # The last token is left out: its logits are the ones wanted.
-        pairs = zip(prefixes[-1] if prefixes else [], row[:-1], strict=False)
-        common = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
-        if 3 * len(common) >= len(row):
-            prefixes[-1] = common
-        else:
-            prefixes.append(row[:-1])
-        owners.append(len(prefixes) - 1)
-    return prefixes, owners

@@ -13,6 +13,7 @@ from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 from trl.models import unwrap_model_for_generation
 
+from cqgen.models import branches
 from cqgen.models.chat import Chat
 from cqgen.models.vllm import QUIET, require_vllm
 from cqgen.storage import write_json, write_text
@@ -160,7 +161,7 @@ def train(job: Job, settings: GrpoSettings, max_tokens: int) -> None:
             rows=rows,
             chat=chat,
             packed=packed,
-            plain_sampling=_OWN_SAMPLING.isdisjoint(settings.trainer),
+            plain_sampling=_OWN_SAMPLING.isdisjoint(settings.trainer) and not branches.obstacle(model),
             model=model,
             args=args,
             train_dataset=Dataset.from_dict({"prompt": [str(number) for number in order]}),

@@ -1,8 +1,4 @@
-"""Sequences that share a prefix, laid out so that a model computes each shared token once.
-
-A row is the prefix tree of its sequences in depth-first order. A token sees only its ancestors and its
-position is its depth, so every sequence gets exactly the result that it would get alone.
-"""
+"""Training rows that each hold a story and all its questions, as a prefix tree."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from cqgen.models.transformers import attends_fully
+from cqgen.models.tree import Tree, additive, ancestry
+from cqgen.models.tree import obstacle as tree_obstacle
 
 Batch = dict[str, torch.Tensor]
 
@@ -20,29 +17,6 @@ class Pair(NamedTuple):
 
     prompt: list[int]
     reply: list[int]
-
-
-class Tree:
-    def __init__(self, sequences: Sequence[list[int]]) -> None:
-        self.tokens: list[int] = []
-        self.depths: list[int] = []
-        self.ends: list[int] = []
-        """For each token, the place just past its last descendant."""
-        self.paths: list[list[int]] = [[] for _ in sequences]
-        """For each sequence, the places of its tokens."""
-        path: list[int] = []
-        for index in sorted(range(len(sequences)), key=sequences.__getitem__):
-            sequence = sequences[index]
-            shared = 0
-            while shared < min(len(path), len(sequence)) and self.tokens[path[shared]] == sequence[shared]:
-                shared += 1
-            start = len(self.tokens)
-            self.tokens += sequence[shared:]
-            self.depths += range(shared, len(sequence))
-            self.ends += [0] * (len(sequence) - shared)
-            path = self.paths[index] = path[:shared] + list(range(start, len(self.tokens)))
-            for place in path:
-                self.ends[place] = len(self.tokens)
 
 
 def tree_of(pairs: Sequence[Pair]) -> Tree:
@@ -69,18 +43,6 @@ def collate(groups: Sequence[Sequence[Pair]], packed: bool) -> Batch:
     labels = [token for group in groups for pair in group for token in pair.reply]
     flat = {"sources": sources, "labels": labels}
     return {name: torch.tensor(ids, dtype=torch.long) for name, ids in (batch | flat).items()}
-
-
-def ancestry(ends: torch.Tensor) -> torch.Tensor:
-    """Whether token i may see token j, at [row, i, j]."""
-    places = torch.arange(ends.size(-1), device=ends.device)
-    return (places[None, :] <= places[:, None]) & (places[:, None] < ends[:, None, :])
-
-
-def additive(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """A 4-D mask in the form that both eager attention and SDPA take."""
-    mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
-    return mask.masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
 
 
 def reply_logprobs(
@@ -117,22 +79,7 @@ def _head_only_at(bare: Any, places: torch.Tensor) -> Iterator[None]:
 
 def obstacle(model: Any) -> str | None:
     """Why packing would change this model's results; None if it would not."""
-    if not attends_fully(model.config):
-        return "some of its layers use a sliding window, recurrence or ALiBi"
-    if (attention := model.config._attn_implementation) not in ("sdpa", "eager"):
-        return f"{attention} takes no custom mask"
-    # A config does not name every layer that mixes tokens by other means, so the claim is tried.
     pairs = [[Pair([5, 6, 7, 8, 9], [10, 11, 12, 13]), Pair([5, 6, 20], [21, 22])]]
-    training = model.training
-    try:
-        with torch.no_grad():
-            model.eval()
-            packed, apart = (reply_logprobs(model, model, collate(pairs, p))[0] for p in (True, False))
-    except torch.OutOfMemoryError:
-        raise
-    except (RuntimeError, TypeError, ValueError, IndexError):
-        return "it takes no custom mask"
-    finally:
-        model.train(training)
-    tolerance = 1e-3 if model.dtype == torch.float32 else 0.5
-    return None if torch.allclose(packed, apart, atol=tolerance, rtol=0) else "it gives other results packed"
+    return tree_obstacle(
+        model, lambda: [reply_logprobs(model, model, collate(pairs, packed))[0] for packed in (True, False)]
+    )
