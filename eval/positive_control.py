@@ -31,8 +31,10 @@ NAMES = ["Ana", "Ben", "Eva", "Ian", "Kim", "Leo", "Mia", "Sam"]
 TOPICS = {
     "train": "Work Art Luck Money Sport Music Faith Rest Travel School Trade Pride Order Law Fame Food Sleep "
     "Humour Duty Speed Style Power Land Age Rank",
-    "validation": "Peace Trust Health Science Nature Family Freedom Safety",
-    "test": "Honesty Thrift Custom Courage Privacy Loyalty Patience Charity History Comfort Wisdom Skill",
+    "validation": "Honesty Thrift Custom Courage Privacy Loyalty Patience Charity History Comfort Wisdom "
+    "Skill",
+    "test": "Kindness Justice Equality Tolerance Obedience Curiosity Discipline Reputation Gratitude "
+    "Punctuality Hospitality Independence",
 }
 """No statement occurs in two splits."""
 
@@ -110,7 +112,7 @@ def main() -> None:
     options = parser.parse_args()
 
     options.out.mkdir(parents=True, exist_ok=True)
-    for split, count in {"train": 100, "validation": 32, "test": 64}.items():
+    for split, count in {"train": 100, "validation": 64, "test": 64}.items():
         write_rows(options.out / f"{split}.jsonl", stories(split, count))
     write_rows(options.out / "shuffled.jsonl", shuffled(stories("train", 100)))
     missed = False

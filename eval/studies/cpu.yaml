@@ -1,0 +1,23 @@
+# What fits 40 minutes an arm on a CPU. Each arm tries its `candidates` and keeps the best on validation.
+format: 1
+model: {name: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", batch_size: 48}
+train: starter:train
+validation: starter:validation
+test: starter:test
+modes:
+  score: {}
+  # The starter's longest trace has about 100 tokens.
+  reason: {max_tokens: 128}
+arms:
+  answers:
+    mode: score
+    sft: {answers_only: true, limit: 48, epochs: 1}
+    candidates: [{learning_rate: 0.0001}, {learning_rate: 0.0003}]
+  traces:
+    mode: reason
+    sft: {limit: 16, epochs: 1}
+    candidates: [{learning_rate: 0.0001}, {learning_rate: 0.0003}]
+  grpo:
+    mode: score
+    grpo: {mode: direct, steps: 32, rollouts: 8, max_tokens: 10, both_orders: true}
+    candidates: [{learning_rate: 0.00002}, {learning_rate: 0.0001}]
