@@ -21,6 +21,7 @@ from cqgen.generate import check as _check
 from cqgen.generate import pipeline
 from cqgen.generate.settings import CalibrateSettings, CheckSettings, GenerateSettings
 from cqgen.models import ModelSpec
+from cqgen.models.scale_out.settings import RaySettings
 from cqgen.records import Statement, Story, Turn, Value
 from cqgen.report.html import write_report
 from cqgen.train import distill as _distill
@@ -39,6 +40,7 @@ __all__ = [
     "InputError",
     "ModelSpec",
     "MsqaSettings",
+    "RaySettings",
     "RubricSettings",
     "SftSettings",
     "Statement",

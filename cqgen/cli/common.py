@@ -1,9 +1,11 @@
 """Options that several commands share, and the merging of flags into settings."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from cqgen.errors import InputError
 
@@ -27,6 +29,24 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Any setting, such as model.timeout=60. May repeat."),
 ]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="[ADDRESS]", help="Run the models on Ray: at HOST:PORT or auto, else locally."),
+]
+
+_ADDRESS = re.compile(r"auto|local|\S+:\d+|\w+://\S+")
+
+
+class TakesRay(TyperCommand):
+    """typer has no option whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        following = [*args[1:], ""]
+        filled = [
+            "--ray=" if word == "--ray" and not _ADDRESS.fullmatch(after) else word
+            for word, after in zip(args, following, strict=False)
+        ]
+        return super().parse_args(ctx, filled)
 
 
 def settings_from(shape: type[S], config: Path | None, changes: list[str] | None, flags: dict[str, Any]) -> S:

@@ -13,8 +13,10 @@ from cqgen.cli.common import (
     Limit,
     ModelName,
     Out,
+    Ray,
     Seed,
     Set,
+    TakesRay,
     report,
     settings_from,
 )
@@ -31,7 +33,7 @@ def _extra(metavar: str | None, text: str, *name: str) -> Any:
     return typer.Option(*name, metavar=metavar, help=text, show_default=False)
 
 
-@app.command("eval")
+@app.command("eval", cls=TakesRay)
 def evaluate(
     source: Annotated[
         str,
@@ -82,6 +84,7 @@ def evaluate(
     ] = None,
     replies: Annotated[str | None, _extra("FILE", "Rubric: judge these, in place of --model.")] = None,
     concurrency: Concurrency = None,
+    ray: Ray = None,
     limit: Limit = None,
     seed: Seed = None,
     config: Config = None,
@@ -109,6 +112,7 @@ def evaluate(
         "max_tokens": max_tokens,
         "limit": limit,
         "seed": seed,
+        "ray.address": ray,
         "languages": language or None,
         "template": template,
         "dev": dev,

@@ -12,9 +12,11 @@ from cqgen.cli.common import (
     Config,
     Limit,
     Out,
+    Ray,
     Seed,
     Set,
     StoriesSource,
+    TakesRay,
     report,
     settings_from,
 )
@@ -49,7 +51,7 @@ def values(
     print(f"\n{len(statements)} statements")
 
 
-@app.command()
+@app.command(cls=TakesRay)
 def generate(
     out: Annotated[Path | None, typer.Option(help="The run folder. The same command resumes it.")] = None,
     stories: Annotated[int | None, typer.Option(help="How many, twins included. More extends a run.")] = None,
@@ -71,6 +73,7 @@ def generate(
         bool, typer.Option("--dry-run", help="Show prompts and estimates; ask no model.")
     ] = False,
     concurrency: Concurrency = None,
+    ray: Ray = None,
     seed: Seed = None,
     config: Config = None,
     changes: Set = None,
@@ -92,6 +95,7 @@ def generate(
         "twins": twins,
         "require_recovered": False if keep else None,
         "seed": seed,
+        "ray.address": ray,
     }
     settings = settings_from(GenerateSettings, config, changes, flags).with_concurrency(concurrency)
     if dry_run:

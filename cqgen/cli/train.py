@@ -12,9 +12,11 @@ from cqgen.cli.common import (
     Limit,
     ModelName,
     Out,
+    Ray,
     Seed,
     Set,
     StoriesSource,
+    TakesRay,
     settings_from,
 )
 from cqgen.errors import CqgenError
@@ -30,7 +32,7 @@ Steps = Annotated[int | None, typer.Option(help="Optimiser steps to take, in pla
 LearningRate = Annotated[float | None, typer.Option(help="Default: 1e-4 for SFT, 2e-5 for GRPO.")]
 
 
-@app.command()
+@app.command(cls=TakesRay)
 def distill(
     stories: StoriesSource,
     out: Out,
@@ -38,6 +40,7 @@ def distill(
     task: Tasks = None,
     attempts: Annotated[int | None, typer.Option(help="Replies to sample for an item. Default: 3.")] = None,
     concurrency: Concurrency = None,
+    ray: Ray = None,
     limit: Limit = None,
     seed: Seed = None,
     config: Config = None,
@@ -51,7 +54,7 @@ def distill(
     from cqgen.train.settings import DistillSettings
 
     flags = {"stories": stories, "teacher.name": teacher, "teacher.concurrency": concurrency}
-    rest = {"tasks": task or None, "attempts": attempts, "limit": limit, "seed": seed}
+    rest = {"tasks": task or None, "attempts": attempts, "limit": limit, "seed": seed, "ray.address": ray}
     summary = distill(settings_from(DistillSettings, config, changes, flags | rest), out)["distill"]
     table = Table("", "items", "kept", "yield", box=None)
     tasks = {f"all {name.upper()}": counts for name, counts in summary["by_task"].items()}

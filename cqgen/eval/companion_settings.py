@@ -4,15 +4,15 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
 from cqgen.records import Mode
-from cqgen.settings import StageSettings
 
 JUDGE_ROLES = ("judge", "second_judge", "arbiter", "drafter")
 
 
-class CompanionSettings(StageSettings):
-    free = frozenset({"source", "prompts"})
+class CompanionSettings(ScalableSettings):
+    free = frozenset({"source", "prompts", "ray"})
 
     task: str
     source: str

@@ -14,6 +14,7 @@ from cqgen.eval.metrics import summarise
 from cqgen.eval.plan import plan_for
 from cqgen.eval.settings import EvalSettings
 from cqgen.models import open_model
+from cqgen.models.scale_out.cluster import open_cluster
 from cqgen.models.spec import sharing_the_gpu
 from cqgen.report.html import write_report
 from cqgen.runs import MANIFEST, Run, open_run, read_manifest
@@ -36,9 +37,10 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
     plan = plan_for(settings)
     specs = ({"model": settings.model} if settings.model else {}) | plan.judges
     with open_run(out, "eval", settings, plan.inputs) as run, ExitStack() as stack:
+        cluster = stack.enter_context(open_cluster(settings.ray, specs))
         # Opening a model loads no weights. It does refuse one that is not the model of the earlier rows.
         models = {
-            role: stack.enter_context(open_model(spec, run, role, settings.seed))
+            role: stack.enter_context(open_model(spec, run, role, settings.seed, cluster))
             for role, spec in sharing_the_gpu(specs).items()
         }
         judges = {role: models[role] for role in plan.judges}

@@ -4,14 +4,14 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
 from cqgen.records import Mode, Task
-from cqgen.settings import StageSettings
 
 
-class EvalSettings(StageSettings):
+class EvalSettings(ScalableSettings):
     # Controls have a file of their own, so a finished run can gain them later.
-    free = frozenset({"stories", "prompts", "controls", "every_order"})
+    free = frozenset({"stories", "prompts", "controls", "every_order", "ray"})
 
     stories: str
     model: ModelSpec

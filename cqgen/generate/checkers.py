@@ -9,13 +9,16 @@ from cqgen.generate.entailment_checker import EntailmentChecker
 from cqgen.generate.findings import Checker
 from cqgen.generate.settings import CPU_CHECKER, CheckerSettings
 from cqgen.models import local, open_model
+from cqgen.models.scale_out.cluster import Cluster
 from cqgen.prompts import Prompts
 from cqgen.runs import Run
 
 
 @contextmanager
-def open_checker(settings: CheckerSettings, run: Run, prompts: Prompts) -> Iterator[Checker]:
-    with open_model(settings.checker, run, "checker", settings.seed) as model:
+def open_checker(
+    settings: CheckerSettings, run: Run, prompts: Prompts, cluster: Cluster | None = None
+) -> Iterator[Checker]:
+    with open_model(settings.checker, run, "checker", settings.seed, cluster) as model:
         if settings.checker.prefix != "nli":
             yield ChatChecker(model, prompts)
             return

@@ -12,13 +12,14 @@ from cqgen.generate.findings import Checker
 from cqgen.generate.funnel import cost, funnel, unjudged
 from cqgen.generate.loop import Loop
 from cqgen.generate.plan import CASTS, Plan
-from cqgen.generate.prepare import prepare
+from cqgen.generate.prepare import Prepared, prepare
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.turn_writer import TurnWriter
 from cqgen.generate.whole_writer import WholeWriter
 from cqgen.generate.writers import Writer
 from cqgen.hashing import digest, file_digest
 from cqgen.models import Model, open_model
+from cqgen.models.scale_out.cluster import Cluster, open_cluster
 from cqgen.prompts import Prompts
 from cqgen.records import Story
 from cqgen.report.html import write_report
@@ -31,7 +32,11 @@ _CHUNK = 128
 
 def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
     """Write and check stories into `out`, and return the content of its metrics.json."""
-    prepared = prepare(settings)
+    with open_cluster(settings.ray, {"writer": settings.writer, "checker": settings.checker}) as cluster:
+        return _generate(prepare(settings, cluster), out, cluster)
+
+
+def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[str, Any]:
     settings, plans = prepared.settings, prepared.plans
     prompts = Prompts(settings.prompts)
     inputs = {
@@ -42,13 +47,15 @@ def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
     with open_run(out, "generate", settings, inputs) as run:
         for message in prepared.notes:
             _remark(run, message)
-        _write_missing(plans, settings, prompts, run)
+        _write_missing(plans, settings, prompts, run, cluster)
         metrics = _finish(plans, settings, prompts, run)
     write_report(out)
     return metrics
 
 
-def _write_missing(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts, run: Run) -> None:
+def _write_missing(
+    plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts, run: Run, cluster: Cluster | None
+) -> None:
     stories, failures = run.rows("stories.jsonl"), run.rows("unwritten.jsonl")
     planned = {key for plan in plans for key in plan.planned}
     if extra := sum(row["id"] not in planned for rows in (stories, failures) for row in rows):
@@ -58,10 +65,11 @@ def _write_missing(plans: Sequence[Plan], settings: GenerateSettings, prompts: P
     left = [plan for plan in plans if any(key not in stories and key not in failures for key in plan.planned)]
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
     # Each wave through batch files is a wait, so those runs take all their stories at once.
-    size = len(plans) if "batch" in (settings.writer.prefix, settings.checker.prefix) else _CHUNK
+    waits = "batch" in (settings.writer.prefix, settings.checker.prefix)
+    size = len(plans) if waits else _CHUNK * (cluster.placement.workers if cluster else 1)
     with (
-        open_model(settings.writer, run, "writer", settings.seed) as model,
-        open_checker(settings, run, prompts) as checker,
+        open_model(settings.writer, run, "writer", settings.seed, cluster) as model,
+        open_checker(settings, run, prompts, cluster) as checker,
     ):
         loop = Loop(_writer(model, checker, prompts, settings), checker, settings, run.rows("history.jsonl"))
         for start in range(0, len(left), size):

@@ -11,6 +11,7 @@ from cqgen.generate.entailment_checker import can_confirm
 from cqgen.generate.plan import Plan, plan
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models import local
+from cqgen.models.scale_out.cluster import Cluster
 from cqgen.models.spec import sharing_the_gpu
 from cqgen.records import Statement
 
@@ -24,10 +25,10 @@ class Prepared:
     notes: list[str]
 
 
-def prepare(settings: GenerateSettings) -> Prepared:
+def prepare(settings: GenerateSettings, cluster: Cluster | None = None) -> Prepared:
     require_language(settings, {settings.language})
     models = sharing_the_gpu({"writer": settings.writer, "checker": settings.checker})
-    settings = settings.model_copy(update={"method": _method(settings), **models})
+    settings = settings.model_copy(update={"method": _method(settings, cluster), **models})
     notes = []
     if settings.writer.name == settings.checker.name:
         notes.append(
@@ -43,13 +44,16 @@ def prepare(settings: GenerateSettings) -> Prepared:
     return Prepared(settings, statements, plans, notes)
 
 
-def _method(settings: GenerateSettings) -> str:
+def _method(settings: GenerateSettings, cluster: Cluster | None) -> str:
     english = is_english(settings.language)
     if settings.method == "turns" and not english:
         raise InputError(f"the method `turns` writes English alone. For {settings.language!r}, use `whole`.")
     if settings.method != "auto":
         return settings.method
-    return "turns" if english and settings.writer.kind == "hf" and local.device() == "cpu" else "whole"
+    if not english or settings.writer.kind != "hf":
+        return "whole"
+    on_cpu = not cluster.placement.gpus if cluster else local.device() == "cpu"
+    return "turns" if on_cpu else "whole"
 
 
 def _usable(settings: GenerateSettings, notes: list[str]) -> list[Statement]:

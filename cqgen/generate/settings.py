@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from cqgen.models import ModelSpec
+from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.records import Regime, Split
 from cqgen.settings import StageSettings
 
@@ -70,8 +71,8 @@ class CalibrateSettings(CheckerSettings):
     """Words the outright statements, for stories other than the starter's."""
 
 
-class GenerateSettings(CheckerSettings):
-    free = frozenset({"stories", "values", "exclude", "prompts"})
+class GenerateSettings(CheckerSettings, ScalableSettings):
+    free = frozenset({"stories", "values", "exclude", "prompts", "ray"})
     writer_may_check = True
 
     stories: PositiveInt

@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 from cqgen.console import progress, warn
 from cqgen.errors import CqgenError
 from cqgen.hashing import digest, seed_for
+from cqgen.models.backends import in_process_backend
 from cqgen.models.cache import Cache
 from cqgen.models.interface import Backend, Failure, Reply, Request, Scores, Scoring, text_of, with_text
 from cqgen.models.json_replies import json_in
+from cqgen.models.scale_out.cluster import Cluster, RayBackend
 from cqgen.models.spec import ModelSpec
 from cqgen.models.usage import Meter
 from cqgen.runs import Run
@@ -212,9 +214,12 @@ def _with_complaint(request: Request, error: ValueError) -> Request:
 
 
 @contextmanager
-def open_model(spec: ModelSpec, run: Run, role: str, seed: int) -> Iterator[Model]:
+def open_model(
+    spec: ModelSpec, run: Run, role: str, seed: int, cluster: Cluster | None = None
+) -> Iterator[Model]:
     """The model that plays `role` in a run. Weights load at the first request that the cache lacks."""
-    model = Model(spec, open_backend(spec, run), run, role, seed)
+    backend = RayBackend(cluster, role) if cluster and spec.in_process else open_backend(spec, run)
+    model = Model(spec, backend, run, role, seed)
     try:
         yield model
     finally:
@@ -222,25 +227,12 @@ def open_model(spec: ModelSpec, run: Run, role: str, seed: int) -> Iterator[Mode
 
 
 def open_backend(spec: ModelSpec, run: Run) -> Backend:
-    # Imported one by one, so that a run over HTTP never imports torch.
-    match spec.kind:
-        case "openai":
-            from cqgen.models.http import HttpBackend
+    if spec.prefix == "openai":
+        from cqgen.models.http import HttpBackend
 
-            return HttpBackend(spec, partial(_note, run))
-        case "batch":
-            from cqgen.models.batch import BatchBackend
+        return HttpBackend(spec, partial(_note, run))
+    if spec.prefix == "batch":
+        from cqgen.models.batch import BatchBackend
 
-            return BatchBackend(spec, run.folder / "batch")
-        case "vllm":
-            from cqgen.models.vllm import VllmBackend
-
-            return VllmBackend(spec)
-        case "nli":
-            from cqgen.models.entailment import EntailmentBackend
-
-            return EntailmentBackend(spec)
-        case "hf":
-            from cqgen.models.transformers import TransformersBackend
-
-            return TransformersBackend(spec)
+        return BatchBackend(spec, run.folder / "batch")
+    return in_process_backend(spec)

@@ -10,6 +10,7 @@ from cqgen.data.stories import load_stories, take
 from cqgen.errors import InputError
 from cqgen.hashing import digest
 from cqgen.models import Reply, Request, open_model, user
+from cqgen.models.scale_out.cluster import open_cluster
 from cqgen.prompts import Prompts
 from cqgen.records import Trace
 from cqgen.runs import Run, open_run
@@ -76,7 +77,10 @@ def _collect(
     rejected: Rows,
 ) -> None:
     by_id = {question.id: question for question in questions}
-    with open_model(settings.teacher, run, "teacher", settings.seed) as teacher:
+    with (
+        open_cluster(settings.ray, {"teacher": settings.teacher}) as cluster,
+        open_model(settings.teacher, run, "teacher", settings.seed, cluster) as teacher,
+    ):
         for attempt in range(settings.attempts):
             hopeless = {row["item"] for row in rejected if row["reason"] == "too_long"}
             waiting = [

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from cqgen.errors import CqgenError
+from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
 from cqgen.settings import StageSettings
 
@@ -40,8 +41,8 @@ Tasks = Annotated[tuple[TrainedTask, ...], BeforeValidator(_listed), AfterValida
 Options = Annotated[dict[str, Any], AfterValidator(_with_numbers)]
 
 
-class DistillSettings(StageSettings):
-    free = frozenset({"stories", "prompts", "attempts"})
+class DistillSettings(ScalableSettings):
+    free = frozenset({"stories", "prompts", "attempts", "ray"})
 
     stories: str
     teacher: ModelSpec

@@ -1,0 +1,1 @@
+"""In-process models on the workers of a Ray cluster. The run folder and the cache stay with the caller."""

@@ -1,0 +1,52 @@
+"""Joining a Ray cluster, or starting one that talks to nothing outside this machine."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from unittest.mock import patch
+
+from cqgen.errors import CqgenError, InputError
+from cqgen.models.local import first_line
+
+_LOCAL = "local"
+
+
+def require_ray() -> None:
+    if not find_spec("ray"):
+        raise InputError('Ray is not installed. In cqgen\'s folder: pip install ".[ray]"')
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """A connection that the caller's program made is used as it is, and left open."""
+    address = address or os.environ.get("RAY_ADDRESS") or _LOCAL
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        if address == _LOCAL:
+            stack.enter_context(_on_loopback())
+        stack.callback(ray.shutdown)
+        try:
+            ray.init(address, include_dashboard=False, logging_level=logging.ERROR)
+        except Exception as error:  # Ray raises errors of many types, its own among them.
+            raise CqgenError(f"cannot use the Ray cluster at {address}: {first_line(error)}") from error
+        yield
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Ray has no public switch for either of these, so pyproject.toml holds it to one minor version."""
+    with (
+        # Its single-machine mode, which a variable turns on at import and in the processes that it starts.
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        # With statistics and the dashboard off, this process does nothing but probe cloud metadata hosts.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield

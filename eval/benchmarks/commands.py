@@ -1,0 +1,91 @@
+"""Whole `cqgen` commands, timed from their start to their exit."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks.bench import Bench, Result, long_stories
+from benchmarks.server import Server, serving
+from cqgen.storage import read_json, write_rows
+
+_VALUES, _IN_FLIGHT = 5, 64
+# A process inherits its parent's peak memory, so a small one starts the command and measures it.
+_TIMED = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+print("\\nmeasured", time.perf_counter() - start, peak)
+sys.exit(status)
+"""
+
+
+def throughput(bench: Bench) -> Iterator[Result]:
+    with serving(1.0) as server:
+        seconds, _ = _evaluate(bench, server, 1000, "http")
+    limit = sum(server.latencies) / _IN_FLIGHT
+    remark = (
+        f"{len(server.latencies):,} requests, of 1 s on average and {max(server.latencies):.1f} s at most. "
+        f"At most {server.most_in_flight} were in flight."
+    )
+    cells = f"{seconds:.1f} s", f"total latency ÷ {_IN_FLIGHT}: {limit:.1f} s", f"{limit / seconds:.0%}"
+    yield Result("1,000 stories over HTTP", *cells, "at least 85%", limit / seconds >= 0.85, remark)
+
+
+def scale(bench: Bench) -> Iterator[Result]:
+    # With next to no latency, the time is all cqgen's, and waiting cannot hide a cost that grows.
+    with serving(0.005) as server:
+        few, many = (_evaluate(bench, server, count, f"scale-{count}") for count in (1000, 10_000))
+    for column, (what, unit, most) in enumerate([("time", "s", 11), ("peak memory", "MiB", 2)]):
+        ratio = many[column] / few[column]
+        cells = f"{many[column]:.0f} {unit}", f"1,000 stories: {few[column]:.0f} {unit}", f"{ratio:.1f}×"
+        yield Result(f"10,000 stories over HTTP, {what}", *cells, f"at most {most}×", ratio <= most)
+
+
+def repeat(bench: Bench) -> Iterator[Result]:
+    """Each run has an empty cache, so only the run folder can spare the work."""
+    stories = _stories(bench, 2)
+    command = [sys.executable, "-X", "importtime", "-m", "cqgen", "eval", stories]
+    requests, loads = [], []
+    with serving(0.005) as server:
+        for name in ("first", "again"):
+            before = len(server.latencies)
+            bench.run([*command, "--model", server.model, "--out", bench.out / "repeat-http"], f"http-{name}")
+            requests.append(len(server.latencies) - before)
+            local = ["--model", f"hf:{bench.model}", "--out", bench.out / "repeat-local"]
+            log = bench.run([*command, *local], f"local-{name}")
+            loads.append(int(bool(re.search(r"\| +transformers$", log, re.MULTILINE))))
+    again, first = (f"{requests[n]} requests, {loads[n]} models loaded" for n in (1, 0))
+    met = all([requests[0], loads[0], not requests[1], not loads[1]])
+    yield Result("Repeating a finished run", again, f"the first time: {first}", "", "none", met)
+
+
+def help_time(bench: Bench) -> Iterator[Result]:
+    seconds = median(_timed(bench, ["--help"], "help")[0] for _ in range(9))
+    yield Result("`cqgen --help`, median of 9", f"{seconds:.2f} s", "", "", "under 0.5 s", seconds < 0.5)
+
+
+def _stories(bench: Bench, count: int) -> Path:
+    path = bench.out / f"stories-{count}.jsonl"
+    if not path.exists():
+        write_rows(path, long_stories(count, _VALUES))
+    return path
+
+
+def _evaluate(bench: Bench, server: Server, count: int, name: str) -> tuple[float, float]:
+    before, out = len(server.latencies), bench.out / name
+    options = ["--model", server.model, "--mode", "direct", "--concurrency", _IN_FLIGHT, "--out", out]
+    measured = _timed(bench, ["eval", _stories(bench, count), *options], name)
+    sent, read = len(server.latencies) - before, read_json(out / "metrics.json")["ad"]["status"]["ok"]
+    if not sent == read == count * _VALUES:
+        raise SystemExit(f"{name} sent {sent} requests and read {read} replies, for {count * _VALUES} items")
+    return measured
+
+
+def _timed(bench: Bench, arguments: list[object], name: str) -> tuple[float, float]:
+    """Seconds, and peak memory in MiB."""
+    log = bench.run([sys.executable, "-c", _TIMED, sys.executable, "-m", "cqgen", *arguments], name)
+    seconds, memory = log.rpartition("measured")[2].split()
+    return float(seconds), float(memory)
