@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,20 @@ from pydantic_core import to_jsonable_python
 
 def digest(*parts: Any) -> str:
     """SHA-256 of anything that has a JSON form, records and dataclasses included."""
-    text = json.dumps(parts, sort_keys=True, default=to_jsonable_python)
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_json(parts)).hexdigest()
+
+
+def list_digest(items: Iterable[Any]) -> str:
+    """The `digest` of a list of these, without holding them all."""
+    found = hashlib.sha256(b"[[")
+    for number, item in enumerate(items):
+        found.update(b", " * bool(number) + _json(item))
+    found.update(b"]]")
+    return found.hexdigest()
+
+
+def _json(data: Any) -> bytes:
+    return json.dumps(data, sort_keys=True, default=to_jsonable_python).encode()
 
 
 def file_digest(path: Path) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -69,6 +70,15 @@ def read_rows(path: Path) -> Iterator[Row]:
                 yield row
             elif line.strip() and line.endswith(b"\n"):
                 raise InputError(f"{path}, line {number} is damaged. Delete it to redo that row.")
+
+
+def compact(data: Any) -> Any:
+    """The same JSON with its strings shared. Many rows repeat the same keys, statements and options."""
+    if isinstance(data, dict):
+        return {sys.intern(key): compact(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [compact(value) for value in data]
+    return sys.intern(data) if isinstance(data, str) else data
 
 
 def _row_in(line: bytes) -> Row | None:

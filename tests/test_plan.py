@@ -17,7 +17,7 @@ from cqgen.text import longest_shared_run, word_count
 
 
 def plans(**settings):
-    return plan(load_bank(), GenerateSettings.parse(settings))
+    return list(plan(load_bank(), GenerateSettings.parse(settings)))
 
 
 @pytest.mark.parametrize("twins", [True, False])

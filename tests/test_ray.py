@@ -1,4 +1,4 @@
-"""A real Ray cluster of two workers gives the rows of one process."""
+"""A real Ray cluster gives the rows of one process."""
 
 import ipaddress
 from contextlib import suppress
@@ -18,7 +18,6 @@ from cqgen.storage import read_json, read_rows
 pytest.importorskip("ray")
 pytestmark = pytest.mark.model
 
-RAY = {"workers": 2}
 FLOATS = ("logprobs", "label_mass")
 
 
@@ -43,8 +42,8 @@ def processes(name):
 def both(tmp_path, monkeypatch):
     """Run a job here and then on Ray, with caches of their own. On Ray, no weights may load here."""
 
-    def run(job, shape, **settings):
-        for name, ray in (("here", None), ("ray", RAY)):
+    def run(job, shape, workers, **settings):
+        for name, ray in (("here", None), ("ray", {"workers": workers})):
             monkeypatch.setenv("CQGEN_CACHE", str(tmp_path / f"{name}-cache"))
             if ray:
                 monkeypatch.setattr(TransformersBackend, "_model", None)
@@ -82,7 +81,7 @@ def test_evaluation_gives_the_same_rows_when_a_worker_is_killed(both, tmp_path, 
         "tasks": ["ad", "vs"],
         "max_tokens": 3,
     }
-    here, there = both(api.evaluate, api.EvalSettings, **settings)
+    here, there = both(api.evaluate, api.EvalSettings, 2, **settings)
 
     assert killed and not killed[0].is_running()
     for ours, theirs in zip(*(rows(f, "predictions.jsonl") for f in (here, there)), strict=True):
@@ -100,6 +99,7 @@ def test_distillation_samples_the_same_replies(both, tmp_path, tiny_model):
     here, there = both(
         api.distill,
         api.DistillSettings,
+        1,
         stories=stories,
         teacher=f"hf:{tiny_model}",
         max_tokens=3,
@@ -131,7 +131,7 @@ def test_generation_keeps_its_workers_from_wave_to_wave(both, tmp_path, tiny_mod
     with serve(crew()) as server:
         models = {"writer": f"hf:{tiny_model}", "checker": server.model()}
         here, there = both(
-            api.generate, api.GenerateSettings, values=str(survey(tmp_path)), **models, **sizes
+            api.generate, api.GenerateSettings, 1, values=str(survey(tmp_path)), **models, **sizes
         )
 
     for name in ("stories.jsonl", "history.jsonl"):

@@ -2,20 +2,25 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from cqgen.console import warn
 from cqgen.data import cqbench
 from cqgen.data.hub import is_hub_name, local_path, source_rows
 from cqgen.data.labels import category_name, match_option
-from cqgen.data.tables import Columns, Row, cell_text, read_rows
+from cqgen.data.tables import Columns, Row, cell_text, plain_json_rows, read_rows
 from cqgen.errors import InputError
 from cqgen.hashing import digest
 from cqgen.records import Dropped, Split, Story, Trace, Turn
 from cqgen.runs import read_manifest
+from cqgen.spool import Spool
+
+Kept = TypeVar("Kept")
+_Seen = tuple[Row, str, str | None]
+"""A story's place, id and pair."""
 
 STARTER = Path(__file__).parent / "starter"
 
@@ -26,16 +31,33 @@ _VALUE = Columns(["statement", "options", "attitude"], list(Dropped.model_fields
 
 def load_stories(source: str) -> list[Story]:
     """`source` is a file, a run folder, `owner/name[:split]` on the hub, or `starter:<split>`."""
-    path = story_file(source)
-    if path:
-        _warn_if_unfinished(path)
+    return _load(source, list)
+
+
+def spool_stories(source: str) -> Spool[Story]:
+    """As `load_stories`, for a set that need not fit in memory."""
+    return _load(source, Spool)
+
+
+def _load(source: str, keep: Callable[[Iterable[Story]], Kept]) -> Kept:
     # CQ-Bench's `story` is read as `turns`, so that one header search finds either layout.
-    required = {"turns": ["story"]}
-    rows = read_rows(path, required, ["values"]) if path else source_rows(source, required, ["values"])
-    stories = [_story(row) for row in rows]
-    _refuse_repeats(rows, [story.id for story in stories])
-    _refuse_merged_clusters(rows, stories)
-    return stories
+    columns = {"turns": ["story"]}, ["values"]
+    if not (path := story_file(source)):
+        return keep(_stories(source_rows(source, *columns)))
+    _warn_if_unfinished(path)
+    with suppress(InputError):
+        return keep(_stories(plain_json_rows(path, *columns)))
+    return keep(_stories(read_rows(path, *columns)))
+
+
+def _stories(rows: Iterable[Row]) -> Iterator[Story]:
+    seen = []
+    for row in rows:
+        story = _story(row)
+        seen.append((Row(row.source, row.place, {}), story.id, story.pair))
+        yield story
+    _refuse_repeats(seen)
+    _refuse_merged_clusters(seen)
 
 
 def story_file(source: str) -> Path | None:
@@ -115,20 +137,20 @@ def _starter_split(source: str) -> str | None:
     return split
 
 
-def _refuse_repeats(rows: Sequence[Row], ids: Sequence[str]) -> None:
+def _refuse_repeats(seen: Sequence[_Seen]) -> None:
     first: dict[str, Row] = {}
-    for row, name in zip(rows, ids, strict=True):
+    for row, name, _ in seen:
         if first.setdefault(name, row) is not row:
             raise row.error(f"the id {name!r} is also on {first[name].place}; give each story its own id")
 
 
-def _refuse_merged_clusters(rows: Sequence[Row], stories: Sequence[Story]) -> None:
+def _refuse_merged_clusters(seen: Sequence[_Seen]) -> None:
     """A story without `pair` is clustered by its id, which one twin may name, but not a whole other pair."""
-    members = Counter(story.pair for story in stories)
-    for row, story in zip(rows, stories, strict=True):
-        if story.pair is None and members[story.id] > 1:
+    members = Counter(pair for _, _, pair in seen)
+    for row, name, pair in seen:
+        if pair is None and members[name] > 1:
             raise row.error(
-                f"the id {story.id!r} is also the pair of {members[story.id]} other stories; give this story "
+                f"the id {name!r} is also the pair of {members[name]} other stories; give this story "
                 "another id, or the same pair if it belongs with them"
             )
 

@@ -80,6 +80,8 @@ class Columns:
 
     def __init__(self, required: Names, optional: Names = ()) -> None:
         self.required = tuple(required)
+        self._last: tuple[list[str], list[str]] = [], []
+        """The last record's keys, and our names for them. Most records have the keys of the one before."""
         self._known = {
             _name_key(alias): name
             for names in (required, optional)
@@ -115,9 +117,12 @@ class Columns:
         if not isinstance(record, Mapping):
             wanted = ", ".join(self.required)
             raise InputError(f"{where}: expected a record with the keys {wanted}, not {str(record)[:60]!r}")
-        if not self.all_in(record):
-            raise InputError(f"{where}: {self.lacking(list(record), 'key')}")
-        return Row(source, place, dict(zip(self.rename(record, where), record.values(), strict=True)))
+        keys, names = self._last
+        if not record or keys != list(map(repr, record)):
+            if not self.all_in(record):
+                raise InputError(f"{where}: {self.lacking(list(record), 'key')}")
+            keys, names = self._last = list(map(repr, record)), self.rename(record, where)
+        return Row(source, place, dict(zip(names, record.values(), strict=True)))
 
     def lacking(self, names: Sequence[Any], kind: str) -> str:
         missing = " or ".join(repr(name) for name in self.required if name not in self.found_in(names))
@@ -142,6 +147,25 @@ def read_rows(path: Path, required: Names, optional: Names = ()) -> list[Row]:
     if not rows:
         raise InputError(f"{path} has no rows; add at least one")
     return rows
+
+
+def plain_json_rows(path: Path, required: Names, optional: Names = ()) -> Iterator[Row]:
+    """As `read_rows`, a line at a time, for UTF-8 with one record a line.
+
+    Anything else raises InputError. Only `read_rows` can then read the file, or say what is wrong with it.
+    """
+    columns = Columns(required, optional)
+    try:
+        if not path.is_file() or not 0 < path.stat().st_size <= documents.MAX_FILE_BYTES:
+            raise ValueError("a pipe can be read only once, and the limits are the other reader's")
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.startswith(b'{"') or len(line) > documents.MAX_LINE_CHARS:
+                    raise ValueError(f"line {number} is no record")
+                ((_, record),) = documents.json_values(line.decode(), path)
+                yield columns.row(str(path), f"line {number}", record)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is not plain JSONL: {error}") from None
 
 
 def read_mapping(path: Path) -> dict[str, Any]:

@@ -90,7 +90,9 @@ class AttitudeDetection(StoryTask):
             "neutral_gold": "yes" if value.attitude == neutral_of(value) else "no",
         }
         labels = item.labels if self.mode == "score" else ()
-        yield from self.with_controls(row, [value.statement], lambda who: self._question(item, who), labels)
+        yield from self.with_controls(
+            row, item.story, [value.statement], lambda who: self._question(item, who), labels
+        )
         if self.settings.every_order:
             turned = replace(item, shown=item.shown[::-1])
             row = control_row(row, "reversed") | {"shown": list(turned.shown)}

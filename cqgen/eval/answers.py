@@ -3,37 +3,48 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from cqgen.eval.benchmark import Ask, Benchmark
 from cqgen.eval.waiting import run_all
+from cqgen.hashing import digest
 from cqgen.models import Model, Question, Request, Scoring, user
 from cqgen.runs import Run
-from cqgen.storage import Row, write_rows
+from cqgen.spool import Keyed, Picked
+from cqgen.storage import Row, compact, write_rows
 
 PREDICTIONS = "predictions.jsonl"
 CONTROLS = "controls.jsonl"
 UNJUDGED = "unjudged.jsonl"
 
+_Groups = dict[str, list[int]]
+"""The places of the asks that share each prefix."""
+
 
 class Answers:
     def __init__(self, run: Run, tasks: Mapping[str, Benchmark], asks: Sequence[Ask]) -> None:
         self._tasks = tasks
-        self._asks = {ask.row["id"]: ask for ask in asks}
+        self._listed = asks
+        self._asks = Keyed(asks, lambda ask: ask.row["id"])
         self._predictions = run.rows(PREDICTIONS)
         self._controls = run.rows(CONTROLS)
         self._unjudged = run.rows(UNJUDGED)
 
     def collect(self, model: Model | None, judges: Mapping[str, Model]) -> None:
         """Ask whatever has no row yet. A batch model is given all of it before the run stops to wait."""
-        left = [ask for key, ask in self._asks.items() if not self._done(key) and key not in self._unjudged]
-        self._grade(ask.row | ask.given for ask in left if ask.given)
+        # Requests that share a story go out together, while a server still has it in its cache.
+        scored: _Groups = defaultdict(list)
+        written: _Groups = defaultdict(list)
+        for key, place in self._asks.places.items():
+            if not self._done(key) and key not in self._unjudged:
+                if (ask := self._listed[place]).given:
+                    self._grade([ask.row | ask.given])
+                else:
+                    (scored if ask.labels else written)[digest(ask.prefix)].append(place)
         steps: list[Callable[[], None]] = []
         if model:
-            left = [ask for ask in left if not ask.given]
             steps += [
-                lambda: self._grade(self._score(model, [ask for ask in left if ask.labels])),
-                lambda: self._grade(self._generate(model, [ask for ask in left if not ask.labels])),
+                lambda: self._grade(self._score(model, scored)),
+                lambda: self._grade(self._generate(model, written)),
                 # The judge may need the memory.
                 model.release,
             ]
@@ -42,10 +53,10 @@ class Answers:
 
     def finish(self) -> tuple[list[Row], list[Row]]:
         """Put both files into item order, and return the predictions and the controls that were asked for."""
-        place = {key: number for number, key in enumerate(self._asks)}
+        place = self._asks.places
         found = []
         for file in (self._predictions, self._controls):
-            rows = sorted(file, key=lambda row: place.get(row["id"], len(place)))
+            rows = sorted(map(compact, file), key=lambda row: place.get(row["id"], len(place)))
             if rows:
                 write_rows(file.path, rows)
             found.append([row for row in rows if row["id"] in place])
@@ -67,19 +78,16 @@ class Answers:
             else:
                 self._save(row)
 
-    def _score(self, model: Model, asks: Sequence[Ask]) -> Iterator[Row]:
-        # A batch is padded to its longest prompt. A story's questions are alike; others differ tenfold.
-        asks = sorted(asks, key=lambda ask: 0 if "story" in ask.row else len(ask.question))
-        requests = [
-            Scoring(
-                "score",
-                prefix,
-                tuple(Question(ask.row["id"], ask.question, ask.labels) for ask in group),
-                group[0].raw,
+    def _score(self, model: Model, groups: _Groups) -> Iterator[Row]:
+        def scoring(places: list[int]) -> Scoring:
+            # A batch may be padded to its longest. A story's questions are alike; others differ tenfold.
+            asks = sorted(
+                Picked(self._listed, places), key=lambda ask: 0 if "story" in ask.row else len(ask.question)
             )
-            for prefix, group in _by_prefix(asks).items()
-        ]
-        for scores in model.score(requests):
+            questions = tuple(Question(ask.row["id"], ask.question, ask.labels) for ask in asks)
+            return Scoring("score", asks[0].prefix, questions, asks[0].raw)
+
+        for scores in model.score(map(scoring, groups.values())):
             row = self._asks[scores.id].row
             logprobs = [lp if lp is not None and math.isfinite(lp) else None for lp in scores.logprobs]
             if "shown" in row:
@@ -87,29 +95,18 @@ class Answers:
                 logprobs = [by_option[option] for option in row["options"]]
             yield row | {"reply": None, "finish": scores.finish, "logprobs": logprobs}
 
-    def _generate(self, model: Model, asks: Sequence[Ask]) -> Iterator[Row]:
-        # Requests that share a story go out together, while a server still has it in its cache.
-        requests = [
-            Request(
-                ask.row["id"],
-                ask.row["task"],
-                user(ask.prefix + ask.question),
-                ask.max_tokens,
-                ask.temperature,
-            )
-            for group in _by_prefix(asks).values()
-            for ask in group
-        ]
+    def _generate(self, model: Model, groups: _Groups) -> Iterator[Row]:
+        places = [place for group in groups.values() for place in group]
         for attempt in range(2):
             empty = set()
-            for reply in model.generate(requests):
+            for reply in model.generate(_request(ask, attempt) for ask in Picked(self._listed, places)):
                 ask = self._asks[reply.id]
                 if ask.retry_empty and not attempt and reply.finish == "stop" and not reply.text.strip():
-                    empty.add(reply.id)
+                    empty.add(self._asks.places[reply.id])
                     continue
                 thinking = {"reasoning": reply.reasoning} if reply.reasoning else {}
                 yield ask.row | {"reply": reply.text, "finish": reply.finish} | thinking
-            requests = [replace(request, attempt=1) for request in requests if request.id in empty]
+            places = [place for place in places if place in empty]
 
     def _judge(self, judges: Mapping[str, Model]) -> None:
         saved = {row["id"]: row for row in self._unjudged}
@@ -120,8 +117,6 @@ class Answers:
                     self._save(row)
 
 
-def _by_prefix(asks: Iterable[Ask]) -> dict[str, list[Ask]]:
-    groups = defaultdict(list)
-    for ask in asks:
-        groups[ask.prefix].append(ask)
-    return groups
+def _request(ask: Ask, attempt: int) -> Request:
+    messages = user(ask.prefix + ask.question)
+    return Request(ask.row["id"], ask.row["task"], messages, ask.max_tokens, ask.temperature, attempt=attempt)

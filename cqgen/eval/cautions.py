@@ -65,13 +65,13 @@ def about_results(metrics: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _failed_checks(stories: Sequence[Story]) -> Iterator[str]:
-    values = [value for story in stories for value in story.values]
+    values = (value for story in stories for value in story.values)
     failures = [
         [n for n in Checks.model_fields if getattr(value.checks, n, None) is False] for value in values
     ]
     if failed := [names for names in failures if names]:
         counts = ", ".join(f"{name} {count}" for name, count in Counter(n for f in failed for n in f).items())
-        yield f"{len(failed)} of {len(values)} labels failed a check ({counts}), and still count as gold."
+        yield f"{len(failed)} of {len(failures)} labels failed a check ({counts}), and still count as gold."
 
 
 def _adapter(settings: EvalSettings, stories: Sequence[Story]) -> Iterator[str]:

@@ -1,39 +1,49 @@
 """The stories that the wrong-story control shows in place of an item's own."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from cqgen.hashing import rng_for
 from cqgen.records import Story
 from cqgen.text import statement_key
 
 
+class _Donor(NamedTuple):
+    id: str
+    cluster: str
+    language: str
+    matters: frozenset[str]
+
+
 class Donors:
-    def __init__(self, stories: Sequence[Story], seed: int) -> None:
-        self._stories = sorted(stories, key=lambda story: story.id)
+    def __init__(self, stories: Mapping[str, Story], seed: int) -> None:
+        self._stories = stories
         self._seed = seed
-        self._matters: dict[str, set[str]] = {}
+        self._donors: list[_Donor] = []
         self._of_cluster: dict[str, set[str]] = defaultdict(set)
-        self._ranking: tuple[tuple[str, str], list[Story]] | None = None
+        self._ranking: tuple[tuple[str, str], list[_Donor]] | None = None
 
     def pick(self, story: Story, statements: Iterable[str]) -> Story | None:
         """A story of another pair that says nothing on `statements`; None if the set has none."""
         asked = {statement_key(statement) for statement in statements}
         asked |= {f"wvs:{v.wvs}" for v in story.values if v.wvs and statement_key(v.statement) in asked}
-        return next((other for other in self._ranked(story) if not asked & self._matters[other.id]), None)
+        return next((self._stories[one.id] for one in self._ranked(story) if not asked & one.matters), None)
 
-    def _ranked(self, story: Story) -> list[Story]:
+    def _ranked(self, story: Story) -> list[_Donor]:
         """The same order for both twins. A story unrelated to the whole pair can serve all its items."""
-        if not self._matters:
-            for other in self._stories:
-                self._matters[other.id] = _matters(other)
-                self._of_cluster[other.cluster] |= self._matters[other.id]
+        if not self._donors:
+            for other in map(self._stories.__getitem__, sorted(self._stories)):
+                self._donors.append(
+                    _Donor(other.id, other.cluster, other.language, frozenset(_matters(other)))
+                )
+                self._of_cluster[other.cluster] |= self._donors[-1].matters
         key = (story.cluster, story.language)
         if not self._ranking or self._ranking[0] != key:
             own = self._of_cluster[story.cluster]
-            others = [other for other in self._stories if other.cluster != story.cluster]
+            others = [other for other in self._donors if other.cluster != key[0]]
             rng_for("wrong story", self._seed, story.cluster).shuffle(others)
-            others.sort(key=lambda s: (s.language != story.language, not own.isdisjoint(self._matters[s.id])))
+            others.sort(key=lambda other: (other.language != key[1], not own.isdisjoint(other.matters)))
             self._ranking = key, others
         return self._ranking[1]
 

@@ -1,30 +1,31 @@
 """What an evaluation will ask, worked out from its files before any model is opened."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cqgen.data.stories import load_stories, take
+from cqgen.data.stories import spool_stories, take
 from cqgen.errors import InputError
 from cqgen.eval import cautions
 from cqgen.eval.benchmark import Ask, Benchmark
 from cqgen.eval.catalogue import COMPANIONS, tasks_for
 from cqgen.eval.companion_settings import CompanionSettings
 from cqgen.eval.settings import EvalSettings
-from cqgen.hashing import digest
+from cqgen.hashing import digest, list_digest
 from cqgen.models import ModelSpec
 from cqgen.prompts import Prompts
 from cqgen.records import Story
+from cqgen.spool import Spool
 
 
 @dataclass(frozen=True)
 class Plan:
     tasks: Mapping[str, Benchmark]
-    asks: list[Ask]
+    asks: Sequence[Ask]
     inputs: dict[str, str]
     """The hashes that a resumed run must match."""
     judges: dict[str, ModelSpec]
-    stories: list[Story]
+    stories: Sequence[Story]
     notes: list[str]
 
 
@@ -33,13 +34,13 @@ def plan_for(settings: EvalSettings | CompanionSettings) -> Plan:
 
 
 def _on_stories(settings: EvalSettings) -> Plan:
-    source = load_stories(settings.stories)
-    stories = take(source, settings.limit, settings.seed)
+    source = spool_stories(settings.stories)
+    stories = take(source, settings.limit, settings.seed) if settings.limit else source
     prompts = Prompts(settings.prompts)
     tasks = tasks_for(stories, source, settings, prompts)
-    asks = [ask for task in tasks.values() for ask in _asks(task, settings.stories, stories)]
+    asks = Spool(ask for task in tasks.values() for ask in _asks(task, settings.stories, stories))
     inputs = {
-        "stories": digest(source),
+        "stories": list_digest(source),
         "the story prompt": prompts.fingerprint("story."),
         **{f"the {name} prompts": prompts.fingerprint(f"{name}_") for name in tasks},
         "questions": _questions(asks),
@@ -60,14 +61,17 @@ def _companion(settings: CompanionSettings) -> Plan:
     return Plan({task.name: task}, asks, inputs, settings.judges, [], [])
 
 
-def _questions(asks: list[Ask]) -> str:
+def _questions(asks: Sequence[Ask]) -> str:
     """A release that draws other candidates must not add its rows to an earlier one's."""
-    return digest([ask.question for ask in asks if "control" not in ask.row])
+    return list_digest(ask.question for ask in asks if "control" not in ask.row)
 
 
-def _asks(task: Benchmark, source: str, stories: list[Story]) -> list[Ask]:
-    if asks := list(task.asks()):
-        return asks
+def _asks(task: Benchmark, source: str, stories: Sequence[Story]) -> Iterator[Ask]:
+    asks = task.asks()
+    if first := next(asks, None):
+        yield first
+        yield from asks
+        return
     fix = "Give other stories."
     if task.name == "ad" and any(candidate.held for story in stories for candidate in story.candidates):
         fix = "Its values have no options to choose from; use --task vs or --task ve."

@@ -8,8 +8,12 @@ from cqgen.eval.donors import Donors, stand_in
 from cqgen.eval.settings import EvalSettings
 from cqgen.prompts import Prompts
 from cqgen.records import Story
+from cqgen.spool import Keyed
 from cqgen.storage import Row
 from cqgen.tasks.story import story_prefix
+
+_PREFIXES = 16
+"""Kept at once: a story's items come together, with their few donors."""
 
 
 class StoryTask(Benchmark):
@@ -21,13 +25,13 @@ class StoryTask(Benchmark):
         self, stories: Sequence[Story], source: Sequence[Story], settings: EvalSettings, prompts: Prompts
     ) -> None:
         """`stories` are asked about. `source` is the whole set that they were taken from."""
-        self.stories = {story.id: story for story in stories}
+        self.stories = Keyed(stories, lambda story: story.id)
         self.source = source
         self.settings = settings
         self.mode = settings.chosen_mode
         self.prompts = prompts
         self.notes: list[str] = []
-        self._donors = Donors(stories, settings.seed)
+        self._donors = Donors(self.stories, settings.seed)
         self._prefixes: dict[str | None, str] = {}
 
     def row(self, item_id: str, story: Story, speaker: str | None) -> Row:
@@ -47,6 +51,8 @@ class StoryTask(Benchmark):
     def ask(self, row: Row, story: Story | None, question: str, labels: tuple[str, ...] = ()) -> Ask:
         key = story.id if story else None
         if key not in self._prefixes:
+            if len(self._prefixes) == _PREFIXES:
+                self._prefixes.clear()
             self._prefixes[key] = story_prefix(story, self.prompts)
         limit = self.settings.max_tokens or self.tokens[self.mode == "reason"]
         return Ask(row, self._prefixes[key], question, limit, labels)
@@ -54,12 +60,13 @@ class StoryTask(Benchmark):
     def with_controls(
         self,
         row: Row,
+        story: Story,
         statements: Iterable[str],
         question: Callable[[str | None], str],
         labels: tuple[str, ...] = (),
     ) -> Iterator[Ask]:
         """`question` words the item for a given speaker."""
-        story, speaker = self.stories[row["story"]], row["speaker"]
+        speaker = row["speaker"]
         asked = question(speaker)
         yield self.ask(row, story, asked, labels)
         if not self.settings.controls:

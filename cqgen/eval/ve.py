@@ -25,19 +25,22 @@ class ValueExtraction(StoryTask):
     tokens = (768, 1536)
 
     def asks(self) -> Iterator[Ask]:
-        items = [item for story in self.stories.values() for item in extraction.items(story)]
-        if crowded := sum(len(item.gold) > extraction.LIMIT for item in items):
+        items = crowded = 0
+        for item in (item for story in self.stories.values() for item in extraction.items(story)):
+            items += 1
+            crowded += len(item.gold) > extraction.LIMIT
+            yield from self._asks(item)
+        if crowded:
             self.notes.append(
-                f"VE: {crowded} of {len(items)} items have more than {extraction.LIMIT} true values, but "
+                f"VE: {crowded} of {items} items have more than {extraction.LIMIT} true values, but "
                 f"only {extraction.LIMIT} may be named, so even a perfect reader may not reach a recall of 1."
             )
-        for item in items:
-            yield from self._asks(item)
 
     def _asks(self, item: extraction.Item) -> Iterator[Ask]:
         gold = [{"statement": value.statement, "attitude": value.attitude} for value in item.gold]
         return self.with_controls(
             self.row(item.id, item.story, item.speaker) | {"gold": gold},
+            item.story,
             [value.statement for value in item.gold],
             lambda speaker: extraction.question(replace(item, speaker=speaker), self.mode, self.prompts),
         )

@@ -70,7 +70,9 @@ class ValueSelection(StoryTask):
             "candidates": [{"statement": one.statement, "attitude": one.attitude} for one in item.candidates],
             "gold": [index + 1 for index in item.gold],
         }
-        return self.with_controls(row, [one.statement for one in item.candidates if one.held], question)
+        return self.with_controls(
+            row, item.story, [one.statement for one in item.candidates if one.held], question
+        )
 
     def grade(self, row: Row) -> Row:
         candidates = (Candidate(**one, held=n in row["gold"]) for n, one in enumerate(row["candidates"], 1))

@@ -24,10 +24,12 @@ from cqgen.prompts import Prompts
 from cqgen.records import Story
 from cqgen.report.html import write_report
 from cqgen.runs import Changed, Run, open_run
+from cqgen.spool import Spool
 from cqgen.storage import Rows, write_json, write_rows
 
 _CHUNK = 128
 """Pairs in one pass of the loop. Every reply is cached as it arrives, so a chunk is no unit of loss."""
+_WAVE = 8
 
 
 def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
@@ -62,11 +64,11 @@ def _write_missing(
         raise Changed(
             f"{run.folder} holds {extra} stories beyond --stories {settings.stories}; a run can only grow."
         )
-    left = [plan for plan in plans if any(key not in stories and key not in failures for key in plan.planned)]
+    left = Spool(
+        one for one in plans if any(key not in stories and key not in failures for key in one.planned)
+    )
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
-    # Each wave through batch files is a wait, so those runs take all their stories at once.
-    waits = "batch" in (settings.writer.prefix, settings.checker.prefix)
-    size = len(plans) if waits else _CHUNK * (cluster.placement.workers if cluster else 1)
+    size = _chunk_size(settings, len(plans), cluster)
     with (
         open_model(settings.writer, run, "writer", settings.seed, cluster) as model,
         open_checker(settings, run, prompts, cluster) as checker,
@@ -81,6 +83,16 @@ def _write_missing(
                     stories.append(written[key].model_copy(update={"origin": origin}))
                 else:
                     failures.append({"id": key})
+
+
+def _chunk_size(settings: GenerateSettings, pairs: int, cluster: Cluster | None) -> int:
+    models = settings.writer, settings.checker
+    # Each wave through batch files is a wait, so those runs take all their stories at once.
+    if any(model.prefix == "batch" for model in models):
+        return pairs
+    # A wave ends with its slowest reply, which matters little once it is many times those in flight.
+    served = [_WAVE * model.concurrency for model in models if model.prefix == "openai"]
+    return max([_CHUNK * (cluster.placement.workers if cluster else 1), *served])
 
 
 def _drop_false_twins(plans: Sequence[Plan], written: dict[str, Story], stored: Rows) -> None:
@@ -98,11 +110,12 @@ def _writer(model: Model, checker: Checker, prompts: Prompts, settings: Generate
 
 
 def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts, run: Run) -> dict[str, Any]:
-    stories = [Story.model_validate(row) for row in run.rows("stories.jsonl")]
+    stories = Spool(Story.model_validate(row) for row in run.rows("stories.jsonl"))
     for split in settings.splits:
         write_rows(run.folder / f"{split}.jsonl", (story for story in stories if story.split == split))
-    planned = [value for plan in plans for values in plan.planned.values() for value in values]
-    kept = [value for story in stories for value in story.values]
+    planned = (value for plan in plans for values in plan.planned.values() for value in values)
+    checked = (value for story in stories for value in (*story.values, *story.dropped))
+    found = funnel(planned, checked, (value for story in stories for value in story.values))
     counts = {
         "planned": settings.stories,
         "written": len(stories),
@@ -111,7 +124,7 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
     metrics = {
         "generate": {
             "stories": counts,
-            **funnel(planned, [*kept, *(value for story in stories for value in story.dropped)], kept),
+            **found,
             "cost": cost(run, len(stories)),
             "calibration": calibrations.recall(run, prompts),
         }
@@ -124,13 +137,11 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
         )
     if lost := settings.stories - len(stories):
         _remark(run, f"{lost} of {settings.stories} stories could not be written; history.jsonl says why.")
-    for message in unjudged([value for story in stories for value in story.dropped]):
+    for message in unjudged(value for story in stories for value in story.dropped):
         _remark(run, message)
-    if not kept:
-        _remark(
-            run,
-            f"None of the {len(planned)} planned labels survived; each story's `dropped` says why.",
-        )
+    if not found["labels"]:
+        count = found["funnel"][0]["values"]
+        _remark(run, f"None of the {count} planned labels survived; each story's `dropped` says why.")
     return metrics
 
 

@@ -16,6 +16,7 @@ from cqgen.generate.settings import GenerateSettings
 from cqgen.hashing import rng_for
 from cqgen.records import Regime, Split, Statement, Story, Turn, Value
 from cqgen.scales import side_of
+from cqgen.spool import Spool
 
 CASTS = Path(__file__).with_name("casts.yaml")
 
@@ -63,10 +64,10 @@ class Plan:
         )
 
 
-def plan(statements: Sequence[Statement], settings: GenerateSettings) -> list[Plan]:
+def plan(statements: Sequence[Statement], settings: GenerateSettings) -> Sequence[Plan]:
     """Each plan depends only on those before it, so asking for more stories changes no earlier one."""
     planner = _Planner(statements, settings)
-    plans: list[Plan] = []
+    plans: Spool[Plan] = Spool()
     left = settings.stories
     while left > 0:
         plans.append(planner.next(f"s{len(plans) + 1:04d}", twin=settings.twins and left > 1))

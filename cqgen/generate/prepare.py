@@ -1,5 +1,6 @@
 """All that `cqgen generate` can settle, and refuse, before a model loads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cqgen.data.splits import overlap
@@ -21,7 +22,7 @@ class Prepared:
     settings: GenerateSettings
     """With the method chosen."""
     statements: list[Statement]
-    plans: list[Plan]
+    plans: Sequence[Plan]
     notes: list[str]
 
 

@@ -5,7 +5,7 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
@@ -63,7 +63,7 @@ class HttpBackend:
             read, empty = partial(wire.read_reply, request.id), partial(Reply, request.id, "")
             return self._send(request.id, body, read, empty, stop)
 
-        return self._run([partial(one, request) for request in requests])
+        return self._run(partial(one, request) for request in requests)
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Scores | Failure]:
         def one(prefix: str, question: Question, stop: threading.Event) -> Scores | Failure:
@@ -72,9 +72,11 @@ class HttpBackend:
             read, empty = partial(wire.read_scores, self._spec, question), partial(Scores, question.id, blank)
             return self._send(question.id, body, read, empty, stop)
 
-        return self._run([partial(one, s.prefix, question) for s in requests for question in s.questions])
+        return self._run(partial(one, s.prefix, question) for s in requests for question in s.questions)
 
-    def _run(self, jobs: list[Callable[[threading.Event], Result | Failure]]) -> Iterator[Result | Failure]:
+    def _run(
+        self, jobs: Iterable[Callable[[threading.Event], Result | Failure]]
+    ) -> Iterator[Result | Failure]:
         self._client = self._client or connect(self._spec, self._key)
         failures = 0
 

@@ -18,12 +18,13 @@ from cqgen.models.scale_out.cluster import Cluster, RayBackend
 from cqgen.models.spec import ModelSpec
 from cqgen.models.usage import Meter
 from cqgen.runs import Run
+from cqgen.spool import Picked, Spool
 
 T = TypeVar("T")
 Result = TypeVar("Result", Reply, Scores)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Call:
     """One distinct request, and the ids of all who made it."""
 
@@ -32,6 +33,8 @@ class _Call:
     limit: int = 0
     limitless_key: str | None = None
     """The key less the token limit: a reply that ended by itself also answers any larger limit."""
+    place: int = 0
+    """Where its request is kept."""
     ids: list[str] = field(default_factory=list)
 
 
@@ -53,23 +56,28 @@ class Model:
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Reply]:
         calls: dict[str, _Call] = {}
-        keyed = {}
+        keyed: Spool[Request] = Spool()
         for request in requests:
             seed = seed_for(self._seed, request.id, request.step, request.sample, request.attempt)
             sent = replace(request, seed=seed, max_tokens=request.max_tokens + self.spec.thinking_tokens)
             # A digest sorts keys, but the order of a schema's properties is the order of the reply.
             order = json.dumps(request.schema)
             key = self._key(request.step, sent, order)
-            keyed[key] = replace(sent, id=key)
-            characters = sum(len(text_of(message)) for message in request.messages)
-            limitless_key = self._key(request.step, replace(sent, max_tokens=0), order)
-            call = calls.setdefault(key, _Call(request.step, characters, sent.max_tokens, limitless_key))
-            call.ids.append(request.id)
-        return self._answer(Reply, calls, lambda keys: self._backend.generate([keyed[key] for key in keys]))
+            if key not in calls:
+                characters = sum(len(text_of(message)) for message in request.messages)
+                limitless_key = self._key(request.step, replace(sent, max_tokens=0), order)
+                place = keyed.append(replace(sent, id=key))
+                calls[key] = _Call(request.step, characters, sent.max_tokens, limitless_key, place)
+            calls[key].ids.append(request.id)
+
+        def send(keys: Sequence[str]) -> Iterator[Reply | Failure]:
+            return self._backend.generate(Picked(keyed, [calls[key].place for key in keys]))
+
+        return self._answer(Reply, calls, send)
 
     def score(self, requests: Iterable[Scoring]) -> Iterator[Scores]:
         calls: dict[str, _Call] = {}
-        keyed = []
+        keyed: Spool[Scoring] = Spool()
         for request in requests:
             assert self.spec.in_process or not request.raw, "a chat server applies its own template"
             fresh = []
@@ -84,8 +92,8 @@ class Model:
 
         def send(keys: Sequence[str]) -> Iterator[Scores | Failure]:
             wanted = set(keys)
-            left = [replace(s, questions=tuple(q for q in s.questions if q.id in wanted)) for s in keyed]
-            return self._backend.score([scoring for scoring in left if scoring.questions])
+            left = (replace(s, questions=tuple(q for q in s.questions if q.id in wanted)) for s in keyed)
+            return self._backend.score(Spool(scoring for scoring in left if scoring.questions))
 
         return self._answer(Scores, calls, send)
 

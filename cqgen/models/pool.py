@@ -2,14 +2,14 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
 def in_flight(
-    jobs: Sequence[Callable[[threading.Event], T]], width: int, halted: Callable[[], bool]
+    jobs: Iterable[Callable[[threading.Event], T]], width: int, halted: Callable[[], bool]
 ) -> Iterator[T]:
     """Start jobs in order, and yield each result as it comes. A job must stop waiting once its event is set.
 

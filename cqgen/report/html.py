@@ -14,7 +14,7 @@ from cqgen.report.document import Interval, Table, text_of
 from cqgen.report.export import csv_text, slug
 from cqgen.report.reliability import reliability
 from cqgen.report.sections import sections_of
-from cqgen.storage import write_text
+from cqgen.storage import write_bytes
 
 _PAGE = Path(__file__).parent / "page"
 
@@ -35,7 +35,7 @@ def write_report(folder: Path) -> Path:
         text=text_of, csv=csv_text, slug=slug, base64=_base64, groups=_groups, reach=_reach
     )
     environment.tests["interval"] = lambda cell: isinstance(cell, Interval)
-    page = environment.get_template("report.jinja").render(
+    page = environment.get_template("report.jinja").generate(
         name=folder.resolve().name,
         sections=[
             (section, curves(section.folder) | reliability(section), browser_data(section))
@@ -47,7 +47,7 @@ def write_report(folder: Path) -> Path:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     path = folder / "report.html"
-    write_text(path, page)
+    write_bytes(path, (part.encode(errors="replace") for part in page))
     return path
 
 

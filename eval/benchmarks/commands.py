@@ -1,12 +1,13 @@
 """Whole `cqgen` commands, timed from their start to their exit."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.bench import Bench, Result, long_stories
+from benchmarks.bench import HERE, Bench, Result, long_stories
 from benchmarks.server import Server, serving
 from cqgen.storage import read_json, write_rows
 
@@ -23,25 +24,25 @@ sys.exit(status)
 
 
 def throughput(bench: Bench) -> Iterator[Result]:
-    with serving(1.0) as server:
-        seconds, _ = _evaluate(bench, server, 1000, "http")
-    limit = sum(server.latencies) / _IN_FLIGHT
-    remark = (
-        f"{len(server.latencies):,} requests, of 1 s on average and {max(server.latencies):.1f} s at most. "
-        f"At most {server.most_in_flight} were in flight."
-    )
-    cells = f"{seconds:.1f} s", f"total latency ÷ {_IN_FLIGHT}: {limit:.1f} s", f"{limit / seconds:.0%}"
-    yield Result("1,000 stories over HTTP", *cells, "at least 85%", limit / seconds >= 0.85, remark)
+    for command, run in _COMMANDS.items():
+        seconds, _, server = run(bench, 1.0, 1000, f"http-{command}")
+        limit = sum(server.latencies) / _IN_FLIGHT
+        remark = (
+            f"{len(server.latencies):,} requests, of 1 s on average and up to {max(server.latencies):.1f} s. "
+            f"At most {server.most_in_flight} were in flight."
+        )
+        cells = f"{seconds:.1f} s", f"total latency ÷ {_IN_FLIGHT}: {limit:.1f} s", f"{limit / seconds:.0%}"
+        yield Result(f"`{command}`, 1,000 stories", *cells, "at least 85%", limit / seconds >= 0.85, remark)
 
 
 def scale(bench: Bench) -> Iterator[Result]:
     # With next to no latency, the time is all cqgen's, and waiting cannot hide a cost that grows.
-    with serving(0.005) as server:
-        few, many = (_evaluate(bench, server, count, f"scale-{count}") for count in (1000, 10_000))
-    for column, (what, unit, most) in enumerate([("time", "s", 11), ("peak memory", "MiB", 2)]):
-        ratio = many[column] / few[column]
-        cells = f"{many[column]:.0f} {unit}", f"1,000 stories: {few[column]:.0f} {unit}", f"{ratio:.1f}×"
-        yield Result(f"10,000 stories over HTTP, {what}", *cells, f"at most {most}×", ratio <= most)
+    for command, run in _COMMANDS.items():
+        few, many = (run(bench, 0.005, count, f"scale-{command}-{count}")[:2] for count in (1000, 10_000))
+        for column, (what, unit, most) in enumerate([("time", "s", 11), ("peak memory", "MiB", 2)]):
+            ratio = many[column] / few[column]
+            cells = f"{many[column]:.0f} {unit}", f"1,000 stories: {few[column]:.0f} {unit}", f"{ratio:.1f}×"
+            yield Result(f"`{command}`, 10,000 stories: {what}", *cells, f"at most {most}×", ratio <= most)
 
 
 def repeat(bench: Bench) -> Iterator[Result]:
@@ -74,14 +75,38 @@ def _stories(bench: Bench, count: int) -> Path:
     return path
 
 
-def _evaluate(bench: Bench, server: Server, count: int, name: str) -> tuple[float, float]:
-    before, out = len(server.latencies), bench.out / name
-    options = ["--model", server.model, "--mode", "direct", "--concurrency", _IN_FLIGHT, "--out", out]
-    measured = _timed(bench, ["eval", _stories(bench, count), *options], name)
-    sent, read = len(server.latencies) - before, read_json(out / "metrics.json")["ad"]["status"]["ok"]
-    if not sent == read == count * _VALUES:
-        raise SystemExit(f"{name} sent {sent} requests and read {read} replies, for {count * _VALUES} items")
-    return measured
+def _evaluate(bench: Bench, latency: float, count: int, name: str) -> tuple[float, float, Server]:
+    options = ["--mode", "direct", "--concurrency", _IN_FLIGHT, "--out", bench.out / name]
+    with serving(latency) as server:
+        measured = _timed(bench, ["eval", _stories(bench, count), "--model", server.model, *options], name)
+    read = read_json(bench.out / name / "metrics.json")["ad"]["status"]["ok"]
+    if not len(server.latencies) == read == count * _VALUES:
+        raise SystemExit(f"{name} sent {len(server.latencies)} requests and read {read} replies")
+    return *measured, server
+
+
+def _generate(bench: Bench, latency: float, count: int, name: str) -> tuple[float, float, Server]:
+    """The tests' scripted writer and checker play the model, with stories filled up to 700 words."""
+    sys.path.append(str(HERE.parents[1] / "tests"))
+    import stagehands
+
+    talk = [turn.text for turn in next(long_stories(1, _VALUES)).turns]
+
+    def write(prompt: str) -> str:
+        turns = json.loads(stagehands.write(prompt))["turns"]
+        filling = [{"speaker": turns[n % 2]["speaker"], "text": text} for n, text in enumerate(talk)]
+        return json.dumps({"turns": turns + filling})
+
+    options = ["--values", stagehands.survey(bench.out), "--votes", 1, "--concurrency", _IN_FLIGHT]
+    with serving(latency, stagehands.crew(write=write)) as server:
+        command = ["generate", "--stories", count, "--writer", server.model, "--out", bench.out / name]
+        measured = _timed(bench, [*command, *options], name)
+    if (labels := read_json(bench.out / name / "metrics.json")["generate"]["labels"]) != count * _VALUES:
+        raise SystemExit(f"{name} kept {labels} labels of {count * _VALUES}")
+    return *measured, server
+
+
+_COMMANDS = {"eval": _evaluate, "generate": _generate}
 
 
 def _timed(bench: Bench, arguments: list[object], name: str) -> tuple[float, float]:

@@ -6,8 +6,8 @@ validation: starter:validation
 test: starter:test
 modes:
   score: {}
-  # The starter's longest trace has about 100 tokens.
-  reason: {max_tokens: 128}
+  # Writing is slow, so this mode takes a subset. The starter's longest trace has about 100 tokens.
+  reason: {limit: 24, max_tokens: 128}
 arms:
   answers:
     mode: score
