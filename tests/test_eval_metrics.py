@@ -10,6 +10,7 @@ from sklearn import metrics as oracle
 
 from cqgen.data.bank import load_bank
 from cqgen.eval.catalogue import tasks_for
+from cqgen.eval.cautions import about_results
 from cqgen.eval.metrics import summarise
 from cqgen.eval.settings import EvalSettings
 from cqgen.prompts import Prompts
@@ -131,6 +132,14 @@ def test_vs_is_the_harmonic_mean_of_scikit_learns_means(picks):
     assert (found["precision"]["value"], found["recall"]["value"]) == pytest.approx((precision, recall))
     assert found["f1"]["value"] == pytest.approx(2 * precision * recall / (precision + recall or 1))
     assert found["controls"]["chance"]["f1"]["value"] == pytest.approx(3 / 15)
+
+
+def test_picking_every_candidate_is_shown_for_what_it_is():
+    found = summary(twins(6), [", ".join(map(str, range(1, 16)))] * 12, "vs")
+
+    assert found["f1"]["value"] == pytest.approx(1 / 3) and found["too_many_picks"] == 12
+    assert found["controls"]["every_candidate"]["f1"] == found["f1"]
+    assert any("12 of 12 replies pick more" in note for note in about_results({"vs": found}))
 
 
 def test_vs_says_when_it_borrows_distractors():

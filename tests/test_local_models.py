@@ -32,7 +32,7 @@ LABELS = tuple("ABC")
 
 LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 FAMILIES = {
-    "llama": (LAYERS | {"num_key_value_heads": 1}, True),
+    "llama": (LAYERS | {"num_attention_heads": 4, "num_key_value_heads": 2}, True),
     "gpt2": ({"n_embd": 32, "n_layer": 2, "n_head": 2}, True),
     "mistral": (LAYERS | {"num_key_value_heads": 1, "sliding_window": 12}, False),
     "gemma2": (LAYERS | {"num_key_value_heads": 1, "head_dim": 16, "sliding_window": 12}, False),

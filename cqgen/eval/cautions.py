@@ -57,6 +57,11 @@ def about_results(metrics: Mapping[str, Any]) -> Iterator[str]:
         if (count := status["unparsed"]) > _MANY_UNREAD * items:
             yield f"{name}: {count} of {items} replies name no clear answer, and count as {unclear}."
         controls = summary["controls"]
+        if (count := summary.get("too_many_picks", 0)) > _MANY_UNREAD * items:
+            yield (
+                f"{name}: {count} of {items} replies pick more candidates than are held, which raises F1 by "
+                "itself. Read F1 against picking every candidate, and precision against chance."
+            )
         if "no_story" in controls and (lack := items - controls.get("wrong_story", {}).get("items", 0)):
             yield (
                 f"{name}: {lack} of {items} items have no wrong-story control, because no story outside "

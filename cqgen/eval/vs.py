@@ -8,7 +8,7 @@ from typing import Any
 from cqgen.eval import sets
 from cqgen.eval.benchmark import Ask, status_of
 from cqgen.eval.story_tasks import StoryTask
-from cqgen.intervals import exactly
+from cqgen.intervals import estimate, exactly
 from cqgen.records import Candidate
 from cqgen.storage import Row
 from cqgen.tasks import selection
@@ -87,4 +87,12 @@ class ValueSelection(StoryTask):
     def baselines(self, rows: Sequence[Row]) -> dict[str, Any]:
         # Picking the right number at random has the same expected precision and recall.
         chance = exactly(fmean(len(row["gold"]) / len(row["candidates"]) for row in rows))
-        return {"chance": dict.fromkeys(self.metrics, chance)}
+        # The paper's formula pays for picking too many, so a model that names them all looks above chance.
+        everything = [row | sets.graded(len(row["gold"]) / len(row["candidates"]), 1.0) for row in rows]
+        return {
+            "chance": dict.fromkeys(self.metrics, chance),
+            "every_candidate": {name: estimate(metric, everything) for name, metric in self.metrics.items()},
+        }
+
+    def details(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
+        return {"too_many_picks": sum(len(row["answer"] or ()) > len(row["gold"]) for row in rows)}

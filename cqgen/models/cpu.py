@@ -6,6 +6,7 @@ from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 ATTENTION = "grouped_sdpa"
+_FEW_QUERIES = 32
 
 
 def keep_freed_memory() -> None:
@@ -37,6 +38,11 @@ def _attend(module: Any, query: Any, key: Any, value: Any, attention_mask: Any, 
 
     if attention_mask is None or query.shape[1] == key.shape[1] or options.get("position_bias") is not None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    rows, heads, length, width = query.shape
+    if length <= _FEW_QUERIES and attention_mask.shape[1] == 1:
+        # Reading the cache is then all the cost, so a group's heads go as one, and read it once.
+        attention_mask = attention_mask.expand(-1, -1, length, -1).repeat(1, 1, heads // key.shape[1], 1)
+        query = query.reshape(rows, key.shape[1], -1, width)
     output = scaled_dot_product_attention(
         query,
         key,
@@ -46,7 +52,7 @@ def _attend(module: Any, query: Any, key: Any, value: Any, attention_mask: Any, 
         scale=options.get("scaling"),
         enable_gqa=True,
     )
-    return output.transpose(1, 2).contiguous(), None
+    return output.reshape(rows, heads, length, -1).transpose(1, 2).contiguous(), None
 
 
 def _glibc() -> ctypes.CDLL | None:

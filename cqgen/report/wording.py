@@ -6,6 +6,7 @@ _LABELS = {
     "macro_f1": "macro-F1",
     "merged_f1": "merged F1",
     "commonest": "commonest option",
+    "every_candidate": "every candidate",
     "ad": "Attitude detection (AD)",
     "vs": "Value selection (VS)",
     "ve": "Value extraction (VE)",
