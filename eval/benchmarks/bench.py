@@ -16,6 +16,8 @@ from cqgen.storage import read_json, write_json
 
 HERE = Path(__file__).parent
 _WORDS = (500, 900)
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+"""cqgen sets glibc's allocator so, which spares it page faults. The peers get the same."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Bench:
         return self._measure(sys.executable, HERE / script, name, job, {"OMP_WAIT_POLICY": "PASSIVE"})
 
     def peer(self, script: str, name: str, job: dict[str, Any]) -> Any:
-        return self._measure(str(self.peers_python), HERE / "peers" / script, name, job, {})
+        return self._measure(str(self.peers_python), HERE / "peers" / script, name, job, _KEEP_FREED_MEMORY)
 
     def run(self, command: Sequence[object], name: str, variables: dict[str, str] | None = None) -> str:
         """Run with an empty cache, keep what it prints in a log, and return that."""
@@ -95,5 +97,6 @@ def long_stories(count: int, values: int) -> Iterator[Story]:
                 words += len(turn.text.split())
             elif words >= _WORDS[0]:
                 break
-        name = source.id if count <= len(sources) else f"story{number}"
-        yield source.model_copy(update={"id": name, "pair": None, "turns": tuple(turns)})
+        # A story that keeps its names keeps the order of its options, and so its traces.
+        names = {"id": f"story{number}", "pair": None} if count > len(sources) else {}
+        yield source.model_copy(update=names | {"turns": tuple(turns)})
