@@ -11,7 +11,7 @@ modes:
 arms:
   answers:
     mode: score
-    sft: {answers_only: true, limit: 32, epochs: 1}
+    sft: {answers_only: true, limit: 24, epochs: 1}
     candidates: [{learning_rate: 0.0001}, {learning_rate: 0.0003}]
   traces:
     mode: reason
@@ -19,5 +19,5 @@ arms:
     candidates: [{learning_rate: 0.0001}, {learning_rate: 0.0003}]
   grpo:
     mode: score
-    grpo: {mode: direct, steps: 24, rollouts: 8, max_tokens: 10, both_orders: true}
+    grpo: {mode: direct, steps: 16, rollouts: 8, max_tokens: 10, both_orders: true}
     candidates: [{learning_rate: 0.00002}, {learning_rate: 0.0001}]
