@@ -10,6 +10,7 @@ import os
 import platform
 import sys
 from dataclasses import asdict
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -22,7 +23,8 @@ PARTS = {
     "sft": training.against_stock_sft,
     "grpo": training.grpo_step,
     "http": commands.throughput,
-    "scale": commands.scale,
+    "scale-eval": partial(commands.scale, "eval"),
+    "scale-generate": partial(commands.scale, "generate"),
     "repeat": commands.repeat,
     "help": commands.help_time,
 }

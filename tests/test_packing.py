@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 from training_support import toy
 
-from cqgen.models import branches
+from cqgen.models import branches, cpu_attention
 from cqgen.models.tree import Tree, ancestry
 from cqgen.train import rollouts, schedule
 from cqgen.train.packing import Pair, collate, obstacle, reply_logprobs
@@ -49,11 +49,15 @@ def gradient(model, loss):
     ],
 )
 @pytest.mark.filterwarnings("ignore:fan_in_fan_out")
-def test_gradients_are_those_of_each_sequence_alone(architecture, fields, packs):
+def test_gradients_are_those_of_each_sequence_alone(architecture, fields, packs, monkeypatch):
     base = toy(architecture, **fields)
     assert (obstacle(base) is None) == packs
     model = get_peft_model(base, LoraConfig(target_modules="all-linear", init_lora_weights=False)).eval()
     alone = sum(loss_alone(model, pair) for group in GROUPS for pair in group)
+    # As the trainers do, with blocks small enough for these rows to have several.
+    cpu_attention.install(base)
+    monkeypatch.setattr(cpu_attention, "_FEW_QUERIES", 2)
+    monkeypatch.setattr(cpu_attention, "_BLOCK", 7)
     together = -reply_logprobs(model, model, collate(GROUPS, packs))[0].sum()
     assert together.item() == pytest.approx(alone.item(), rel=1e-5)
     expected = gradient(model, alone)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from cqgen.errors import CqgenError
-from cqgen.models import branches, cpu, local
+from cqgen.models import branches, cpu_attention, local
 from cqgen.models.adapters import check_adapter, misfit
 from cqgen.models.chat import Chat
 from cqgen.models.interface import Question, Reply, Request, Scores, Scoring, user
@@ -132,8 +132,7 @@ class TransformersBackend(local.LazyBackend):
         if self._spec.adapter:
             check_adapter(self._spec)
         model = local.load_weights(AutoModelForCausalLM, self._spec).to(local.device()).eval()
-        if local.device() == "cpu":
-            cpu.share_attention_heads(model)
+        cpu_attention.install(model)
         own = model.generation_config.eos_token_id
         stops = [self._chat.end_of_turn, *(own if isinstance(own, list) else [] if own is None else [own])]
         # The model's own sampling defaults, a repetition penalty among them, would change greedy replies.

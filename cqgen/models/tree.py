@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from cqgen.models.cpu import ATTENTION
+from cqgen.models.cpu_attention import ATTENTION
 from cqgen.models.prefixes import common_length
 
 _NOT_PLAIN_ATTENTION = re.compile(r"mamba|block_type|attention_chunk_size")

@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, Pri
 
 from cqgen.console import note, progress
 from cqgen.errors import CqgenError, InputError
-from cqgen.models import local
+from cqgen.models import cpu_attention, local
 from cqgen.models.chat import Chat
 from cqgen.models.interface import user
 from cqgen.models.transformers import context_length
@@ -74,6 +74,7 @@ def load_student(job: Job, chat: Chat) -> tuple[Any, bool]:
     settings, spec = job.settings, job.settings.model
     config = arguments.lora_config(settings)
     base = local.load_weights(AutoModelForCausalLM, spec).to(process_state().device)
+    cpu_attention.install(base)
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
     # Rollouts stop where evaluation's replies do, and inherit none of the model's sampling defaults.

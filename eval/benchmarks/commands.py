@@ -35,14 +35,14 @@ def throughput(bench: Bench) -> Iterator[Result]:
         yield Result(f"`{command}`, 1,000 stories", *cells, "at least 85%", limit / seconds >= 0.85, remark)
 
 
-def scale(bench: Bench) -> Iterator[Result]:
+def scale(command: str, bench: Bench) -> Iterator[Result]:
     # With next to no latency, the time is all cqgen's, and waiting cannot hide a cost that grows.
-    for command, run in _COMMANDS.items():
-        few, many = (run(bench, 0.005, count, f"scale-{command}-{count}")[:2] for count in (1000, 10_000))
-        for column, (what, unit, most) in enumerate([("time", "s", 11), ("peak memory", "MiB", 2)]):
-            ratio = many[column] / few[column]
-            cells = f"{many[column]:.0f} {unit}", f"1,000 stories: {few[column]:.0f} {unit}", f"{ratio:.1f}×"
-            yield Result(f"`{command}`, 10,000 stories: {what}", *cells, f"at most {most}×", ratio <= most)
+    run = _COMMANDS[command]
+    few, many = (run(bench, 0.005, count, f"scale-{command}-{count}")[:2] for count in (1000, 10_000))
+    for column, (what, unit, most) in enumerate([("time", "s", 11), ("peak memory", "MiB", 2)]):
+        ratio = many[column] / few[column]
+        cells = f"{many[column]:.0f} {unit}", f"1,000 stories: {few[column]:.0f} {unit}", f"{ratio:.1f}×"
+        yield Result(f"`{command}`, 10,000 stories: {what}", *cells, f"at most {most}×", ratio <= most)
 
 
 def repeat(bench: Bench) -> Iterator[Result]:

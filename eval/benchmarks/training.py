@@ -7,7 +7,7 @@ from statistics import fmean
 
 from benchmarks.bench import Bench, Result, long_stories, speed_up
 from cqgen.data.stories import load_traces
-from cqgen.models import ModelSpec, user
+from cqgen.models import ModelSpec, local, user
 from cqgen.models.chat import Chat
 from cqgen.prompts import Prompts
 from cqgen.records import Trace
@@ -25,7 +25,8 @@ def against_stock_sft(bench: Bench) -> Iterator[Result]:
         ("answers", corpus.answers(["ad"], "score", prompts, 0, False), ["--answers-only"], 3.5),
         ("traces", corpus.traces(["ad"], prompts), [], 2),
     ]
-    sizes = [1, _VALUES]
+    # A whole story's rows at once take more than 16 GiB in float32.
+    sizes = [1, 2, _VALUES] if local.device() == "cuda" else [1, 2]
     for kind, read, flags, least in kinds:
         out = bench.out / f"sft-{kind}"
         command = ["train", "sft", data, "--model", f"hf:{bench.model}", "--epochs", 1, "--out", out, *flags]

@@ -1,6 +1,7 @@
 """Time an epoch of TRL's own SFTTrainer at each batch size: stock_sft.py JOB RESULT."""
 
 import json
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -24,7 +25,7 @@ for size in job["batch_sizes"]:
             folder,
             num_train_epochs=1,
             per_device_train_batch_size=size,
-            gradient_accumulation_steps=job["rows_a_step"] // size,
+            gradient_accumulation_steps=math.ceil(job["rows_a_step"] / size),
             train_sampling_strategy="sequential",
             learning_rate=1e-4,
             use_cpu=not gpu,
