@@ -3,6 +3,8 @@
 import json
 import math
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -120,6 +122,15 @@ def test_a_released_model_holds_no_weights_and_loads_again(tiny_model, tmp_path)
         (second,) = model.generate([Request("b", "s", user("Hello"), 2)])
 
     assert second.text == first.text
+
+
+def test_opening_a_model_does_not_import_transformers(tiny_model):
+    code = (
+        "import sys; from cqgen.models import ModelSpec, backends; "
+        "backends.in_process_backend(ModelSpec(name=sys.argv[1])).identity(); "
+        "sys.exit('transformers' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, f"hf:{tiny_model}"]).returncode == 0
 
 
 def test_the_identity_follows_the_weights_and_the_template(tiny_model, tmp_path):

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from cqgen.models.branches import Choose, Rows
+from cqgen.models.sampling import Sampler
 
 
 class Padded:
@@ -22,7 +22,8 @@ class Padded:
         logits = self._model(**inputs, position_ids=positions, logits_to_keep=1).logits[:, -1]
         return logits, [len(prompt) for prompt in prompts]
 
-    def write(self, rows: Rows, choose: Choose, limits: Sequence[int]) -> None:
+    def write(self, rows: Sequence[Sequence[list[int]]], choose: Sampler) -> None:
+        limits = [request.max_tokens for request in choose.requests]
         prompts = [prompt for row in rows for prompt in row]
         numbers = list(range(len(prompts)))
         # Every row runs as long as the longest, so that must fit too.
@@ -46,7 +47,7 @@ class Padded:
 class _Forced:
     """A logits processor that leaves one token possible in each row: the chosen one, or else a stop."""
 
-    def __init__(self, numbers: list[int], choose: Choose, stop: int) -> None:
+    def __init__(self, numbers: list[int], choose: Sampler, stop: int) -> None:
         self._numbers, self._choose, self._stop = numbers, choose, stop
         self._live = list(range(len(numbers)))
 

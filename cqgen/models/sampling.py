@@ -18,7 +18,7 @@ class Sampler:
 
     def __init__(self, requests: Sequence[Request], stops: list[int], chat: Chat) -> None:
         self.tokens: list[list[int]] = [[] for _ in requests]
-        self._requests = requests
+        self.requests = requests
         self._stops = stops
         self._chat = chat
         self._generators = [torch.Generator().manual_seed(request.seed) for request in requests]
@@ -32,12 +32,12 @@ class Sampler:
         for row, logits in zip(live, scores.float().cpu(), strict=True):
             tokens = self.tokens[row]
             tokens.append(self._choose(row, logits))
-            ended = tokens[-1] in self._stops or len(tokens) >= self._requests[row].max_tokens
+            ended = tokens[-1] in self._stops or len(tokens) >= self.requests[row].max_tokens
             drawn.append(None if ended else tokens[-1])
         return drawn
 
     def _choose(self, row: int, logits: torch.Tensor) -> int:
-        request = self._requests[row]
+        request = self.requests[row]
         if request.schema is None:
             return _draw(logits, request, self._generators[row])
         if row not in self._matchers:

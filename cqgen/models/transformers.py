@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from cqgen.errors import CqgenError
-from cqgen.models import branches, cpu_attention, local
+from cqgen.models import cpu_attention, local
 from cqgen.models.adapters import check_adapter, misfit
 from cqgen.models.chat import Chat
 from cqgen.models.interface import Question, Reply, Request, Scores, Scoring, user
 from cqgen.models.padded import Padded
 from cqgen.models.prefixes import by_story, even_size, in_rows, prompt_text
 from cqgen.models.sampling import Sampler
+
+if TYPE_CHECKING:
+    from cqgen.models.branches import Branches
 
 _Row = list[tuple[Request, list[int]]]
 
@@ -87,11 +90,7 @@ class TransformersBackend(local.LazyBackend):
         asked = [one for row in batch for one in row]
         stops = self._model.generation_config.eos_token_id
         sampler = Sampler([request for request, _ in asked], stops, self._chat)
-        rows = [[ids for _, ids in row] for row in batch]
-        if isinstance(self._engine, Padded):
-            self._engine.write(rows, sampler, [request.max_tokens for request, _ in asked])
-        else:
-            self._engine.write(rows, sampler)
+        self._engine.write([[ids for _, ids in row] for row in batch], sampler)
         return [
             Reply(
                 request.id,
@@ -112,7 +111,10 @@ class TransformersBackend(local.LazyBackend):
         return logits.float().log_softmax(-1).cpu(), computed
 
     @cached_property
-    def _engine(self) -> branches.Branches | Padded:
+    def _engine(self) -> "Branches | Padded":
+        # Importing transformers takes seconds, which a finished run need not spend.
+        from cqgen.models import branches
+
         if branches.obstacle(self._model):
             return Padded(self._model, self._context)
         return branches.Branches(self._model)

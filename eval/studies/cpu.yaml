@@ -1,4 +1,4 @@
-# What fits 40 minutes an arm on a CPU. Each arm tries its `candidates` and keeps the best on validation.
+# 16 steps an arm, for a CPU. Each arm tries its `candidates` and keeps the best on validation.
 format: 1
 model: {name: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", batch_size: 48}
 train: starter:train
@@ -11,7 +11,7 @@ modes:
 arms:
   answers:
     mode: score
-    sft: {answers_only: true, limit: 24, epochs: 1}
+    sft: {answers_only: true, limit: 16, epochs: 1}
     candidates: [{learning_rate: 0.0001}, {learning_rate: 0.0003}]
   traces:
     mode: reason
