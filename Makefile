@@ -2,7 +2,7 @@ PYTHON ?= python3
 CPU_VLLM := .venv-vllm
 PEERS := .venv-peers
 
-.PHONY: install quickstart test lint test-vllm benchmark
+.PHONY: install quickstart test lint test-vllm test-ray benchmark
 
 quickstart: install
 	.venv/bin/cqgen run --out runs/quickstart
@@ -19,6 +19,9 @@ lint: install
 # The tests that need a real vLLM engine, on a CPU build in an environment of its own.
 test-vllm: $(CPU_VLLM)/.installed
 	$(CPU_VLLM)/bin/pytest -m vllm
+
+test-ray: install
+	.venv/bin/pytest -m ray
 
 benchmark: install $(PEERS)/.installed
 	.venv/bin/python eval/benchmark.py --peers-python $(PEERS)/bin/python --out runs/benchmark

@@ -15,8 +15,7 @@ from cqgen.models.scale_out.connection import connected
 from cqgen.models.transformers import TransformersBackend
 from cqgen.storage import read_json, read_rows
 
-pytest.importorskip("ray")
-pytestmark = pytest.mark.model
+pytestmark = [pytest.mark.model, pytest.mark.ray]
 
 FLOATS = ("logprobs", "label_mass")
 
