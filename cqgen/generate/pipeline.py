@@ -30,6 +30,7 @@ from cqgen.storage import Rows, write_json, write_rows
 _CHUNK = 128
 """Pairs in one pass of the loop. Every reply is cached as it arrives, so a chunk is no unit of loss."""
 _WAVE = 8
+"""Pairs for each request in flight. A wave waits for its slowest reply, so fewer waves wait less."""
 
 
 def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
@@ -90,7 +91,6 @@ def _chunk_size(settings: GenerateSettings, pairs: int, cluster: Cluster | None)
     # Each wave through batch files is a wait, so those runs take all their stories at once.
     if any(model.prefix == "batch" for model in models):
         return pairs
-    # A wave ends with its slowest reply, which matters little once it is many times those in flight.
     served = [_WAVE * model.concurrency for model in models if model.prefix == "openai"]
     return max([_CHUNK * (cluster.placement.workers if cluster else 1), *served])
 

@@ -70,8 +70,9 @@ def plan(statements: Sequence[Statement], settings: GenerateSettings) -> Sequenc
     plans: Spool[Plan] = Spool()
     left = settings.stories
     while left > 0:
-        plans.append(planner.next(f"s{len(plans) + 1:04d}", twin=settings.twins and left > 1))
-        left -= len(plans[-1].planned)
+        pair = planner.next(f"s{len(plans) + 1:04d}", twin=settings.twins and left > 1)
+        plans.append(pair)
+        left -= len(pair.planned)
     return plans
 
 

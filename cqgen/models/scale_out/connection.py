@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
-from unittest.mock import patch
 
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.local import first_line
@@ -42,6 +41,8 @@ def connected(address: str) -> Iterator[None]:
 @contextmanager
 def _on_loopback() -> Iterator[None]:
     """Ray has no public switch for either of these, so pyproject.toml holds it to one minor version."""
+    from unittest.mock import patch
+
     with (
         # Its single-machine mode, which a variable turns on at import and in the processes that it starts.
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
