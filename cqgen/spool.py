@@ -3,7 +3,6 @@
 import pickle
 import tempfile
 import weakref
-import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -28,7 +27,7 @@ class Spool(Sequence[T]):
     def append(self, item: T) -> int:
         """Returns the item's place."""
         self._file.seek(self._offsets[-1])
-        self._offsets.append(self._offsets[-1] + self._file.write(zlib.compress(pickle.dumps(item), 1)))
+        self._offsets.append(self._offsets[-1] + self._file.write(pickle.dumps(item)))
         return len(self) - 1
 
     def __len__(self) -> int:
@@ -45,7 +44,7 @@ class Spool(Sequence[T]):
         if isinstance(place, range):
             return [self[one] for one in place]
         self._file.seek(self._offsets[place])
-        return pickle.loads(zlib.decompress(self._file.read(self._offsets[place + 1] - self._offsets[place])))
+        return pickle.loads(self._file.read(self._offsets[place + 1] - self._offsets[place]))
 
 
 class Picked(Sequence[T]):

@@ -1,7 +1,9 @@
 """Words, lengths and overlap, also in scripts that put no spaces between words."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 import regex
 
@@ -14,16 +16,23 @@ _UNSPACED = {
 _ANY_UNSPACED = "".join(_UNSPACED)
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_ANY_UNSPACED}]]"
 _UNIT = regex.compile(rf"[[{_ANY_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*|{_LETTER}+(?:'{_LETTER}+)*", regex.V1)
+_ASCII_UNIT = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*")
+"""`_UNIT` for case-folded ASCII, where it is several times faster."""
 _WEIGHTS = [(regex.compile(f"[{script}]"), 1 / size) for script, size in _UNSPACED.items()]
 
 
 def units(text: str) -> list[str]:
     """Case-folded words; single characters where the script has no spaces."""
-    return _UNIT.findall(unicodedata.normalize("NFKC", text).casefold().replace("’", "'"))
+    plain = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    return (_ASCII_UNIT if plain.isascii() else _UNIT).findall(plain)
 
 
 def _words_in(pieces: Sequence[str]) -> float:
-    return sum(next((weight for script, weight in _WEIGHTS if script.match(unit)), 1.0) for unit in pieces)
+    return sum(1.0 if unit.isascii() else _weight(unit) for unit in pieces)
+
+
+def _weight(unit: str) -> float:
+    return next((weight for script, weight in _WEIGHTS if script.match(unit)), 1.0)
 
 
 def word_count(text: str) -> int:
@@ -32,16 +41,26 @@ def word_count(text: str) -> int:
 
 def longest_shared_run(first: str, second: str) -> int:
     """The length, in words, of the longest run that both texts contain."""
-    ours, theirs = units(first), units(second)
+    ours, theirs = units(first), _places(second)
     best = 0.0
     previous: dict[int, int] = {}
     for end, unit in enumerate(ours, 1):
-        previous = {at: previous.get(at - 1, 0) + 1 for at, other in enumerate(theirs) if other == unit}
+        previous = {at: previous.get(at - 1, 0) + 1 for at in theirs.get(unit, ())}
         if previous:
             best = max(best, _words_in(ours[end - max(previous.values()) : end]))
     return int(best + 1e-9)
 
 
+@lru_cache(8)
+def _places(text: str) -> dict[str, list[int]]:
+    """Where each unit occurs. A story is searched once for each of its statements."""
+    places: dict[str, list[int]] = {}
+    for at, unit in enumerate(units(text)):
+        places.setdefault(unit, []).append(at)
+    return places
+
+
+@lru_cache(4096)
 def statement_key(statement: str) -> str:
     """Equal for statements that differ only in case, spacing and punctuation."""
     return " ".join(units(statement)) or statement

@@ -1,5 +1,7 @@
 """The command line: parse, call one function, print. Commands import what they need when they run."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -22,6 +24,8 @@ for _group in (experiment, generate, evaluate, train, results, review):
 def main() -> None:
     # On shared cores, torch's waiting threads otherwise spin, and a step can take ten times as long.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Python would otherwise spend up to a second on collecting the libraries' objects as it exits.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="cqgen")
     except CqgenError as error:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,7 +15,11 @@ _DECODER = json.JSONDecoder(strict=False)
 
 def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
     """A model's schema without its titles and descriptions, which cost tokens and constrain nothing."""
+    return dict(json.loads(_schema_text(shape)))
 
+
+@cache
+def _schema_text(shape: type[BaseModel]) -> str:
     def bare(node: Any, names: bool = False) -> Any:
         if isinstance(node, list):
             return [bare(entry) for entry in node]
@@ -26,7 +31,7 @@ def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
             if names or key not in ("title", "description")
         }
 
-    return dict(bare(shape.model_json_schema()))
+    return json.dumps(bare(shape.model_json_schema()))
 
 
 def json_in(text: str) -> Any:

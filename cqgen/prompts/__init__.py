@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from jinja2 import FileSystemLoader, StrictUndefined, TemplateError
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 
 from cqgen.errors import InputError
@@ -17,7 +17,8 @@ class Prompts:
         if overrides is not None:
             _check_overrides(overrides)
         self._loader = FileSystemLoader([overrides, BUILT_IN] if overrides else BUILT_IN)
-        self._environment = SandboxedEnvironment(
+        # The sandbox makes rendering several times slower, and only a user's templates need it.
+        self._environment = (SandboxedEnvironment if overrides else Environment)(
             loader=self._loader,
             undefined=StrictUndefined,
             trim_blocks=True,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby, takewhile
 from string import ascii_uppercase
 
@@ -40,7 +41,7 @@ def read_choice(reply: str | None, options: Sequence[str], source: str = "") -> 
     text = without_thinking(reply)
     if not text:
         return None
-    reader = _Reader(options)
+    reader = _reader(tuple(options))
     text = text[1:-1] if regex.fullmatch(r'"[^"]*"', text) and not _is_quoted(text, source) else text
     if (exact := reader.exact(text)) is not None:
         return exact
@@ -48,6 +49,11 @@ def read_choice(reply: str | None, options: Sequence[str], source: str = "") -> 
     if any(answer.formal or reader.marked(answer.text) is not None for answer in answers):
         return settle(answers, reader.marked)
     return None if stops_in_speech(text) else reader.unmarked(text, source)
+
+
+@lru_cache(256)
+def _reader(options: tuple[str, ...]) -> "_Reader":
+    return _Reader(options)
 
 
 def _is_quoted(line: str, source: str) -> bool:
