@@ -8,6 +8,7 @@ import pytest
 from companion_support import msqa_judge, questions, rows, run, save, values
 from support import completion, prompt_of, serve
 
+from cqgen.errors import InputError
 from cqgen.eval.compare import compare
 from cqgen.eval.msqa import Msqa
 from cqgen.eval.msqa_diagnostics import split_confidence
@@ -139,3 +140,11 @@ def test_finished_samples_and_confidences_outlast_their_flags(tmp_path):
         plain = run(tmp_path / "out", "msqa", source, **models)
         full = run(tmp_path / "out", "msqa", source, calibration=True, samples=2, **models)
         assert run(tmp_path / "out", "msqa", source, **models) == full != plain
+
+
+def test_a_question_with_the_id_of_anothers_control_is_refused(tmp_path):
+    first, second = questions(2)
+    source = save(tmp_path / "questions.jsonl", [first, second | {"id": f"{first['id']}/confidence"}])
+    with serve(lambda body: "gold") as server, pytest.raises(InputError, match="also that of a control"):
+        run(tmp_path / "out", "msqa", source, model=server.model(), judge=server.model(), calibration=True)
+    assert not server.bodies

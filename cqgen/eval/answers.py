@@ -1,45 +1,34 @@
 """The loop that turns asks into graded rows, for any benchmark. It saves each row as its reply arrives."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from cqgen.eval.asks import Asks, Kind
 from cqgen.eval.benchmark import Ask, Benchmark
 from cqgen.eval.waiting import run_all
-from cqgen.hashing import digest
 from cqgen.models import Model, Question, Request, Scoring, user
 from cqgen.runs import Run
-from cqgen.spool import Keyed, Picked
 from cqgen.storage import Row, compact, write_rows
 
 PREDICTIONS = "predictions.jsonl"
 CONTROLS = "controls.jsonl"
 UNJUDGED = "unjudged.jsonl"
 
-_Groups = dict[str, list[int]]
-"""The places of the asks that share each prefix."""
-
 
 class Answers:
-    def __init__(self, run: Run, tasks: Mapping[str, Benchmark], asks: Sequence[Ask]) -> None:
+    def __init__(self, run: Run, tasks: Mapping[str, Benchmark], asks: Asks) -> None:
         self._tasks = tasks
-        self._listed = asks
-        self._asks = Keyed(asks, lambda ask: ask.row["id"])
+        self._asks = asks
         self._predictions = run.rows(PREDICTIONS)
         self._controls = run.rows(CONTROLS)
         self._unjudged = run.rows(UNJUDGED)
 
     def collect(self, model: Model | None, judges: Mapping[str, Model]) -> None:
         """Ask whatever has no row yet. A batch model is given all of it before the run stops to wait."""
+        given = (self._asks[key] for group in self._left("given") for key in group)
+        self._grade(ask.row | ask.given for ask in given if ask.given)
         # Requests that share a story go out together, while a server still has it in its cache.
-        scored: _Groups = defaultdict(list)
-        written: _Groups = defaultdict(list)
-        for key, place in self._asks.places.items():
-            if not self._done(key) and key not in self._unjudged:
-                if (ask := self._listed[place]).given:
-                    self._grade([ask.row | ask.given])
-                else:
-                    (scored if ask.labels else written)[digest(ask.prefix)].append(place)
+        scored, written = self._left("scored"), self._left("written")
         steps: list[Callable[[], None]] = []
         if model:
             steps += [
@@ -64,6 +53,13 @@ class Answers:
             self._unjudged.path.unlink(missing_ok=True)
         return found[0], found[1]
 
+    def _left(self, kind: Kind) -> list[list[str]]:
+        groups = (
+            [key for key in group if not self._done(key) and key not in self._unjudged]
+            for group in self._asks.groups(kind)
+        )
+        return [group for group in groups if group]
+
     def _done(self, key: str) -> bool:
         return key in self._predictions or key in self._controls
 
@@ -78,16 +74,15 @@ class Answers:
             else:
                 self._save(row)
 
-    def _score(self, model: Model, groups: _Groups) -> Iterator[Row]:
-        def scoring(places: list[int]) -> Scoring:
+    def _score(self, model: Model, groups: list[list[str]]) -> Iterator[Row]:
+        def scoring(keys: list[str]) -> Scoring:
             # A batch may be padded to its longest. A story's questions are alike; others differ tenfold.
-            asks = sorted(
-                Picked(self._listed, places), key=lambda ask: 0 if "story" in ask.row else len(ask.question)
-            )
+            asks = [self._asks[key] for key in keys]
+            asks.sort(key=lambda ask: 0 if "story" in ask.row else len(ask.question))
             questions = tuple(Question(ask.row["id"], ask.question, ask.labels) for ask in asks)
             return Scoring("score", asks[0].prefix, questions, asks[0].raw)
 
-        for scores in model.score(map(scoring, groups.values())):
+        for scores in model.score(map(scoring, groups)):
             row = self._asks[scores.id].row
             logprobs = [lp if lp is not None and math.isfinite(lp) else None for lp in scores.logprobs]
             if "shown" in row:
@@ -95,18 +90,18 @@ class Answers:
                 logprobs = [by_option[option] for option in row["options"]]
             yield row | {"reply": None, "finish": scores.finish, "logprobs": logprobs}
 
-    def _generate(self, model: Model, groups: _Groups) -> Iterator[Row]:
-        places = [place for group in groups.values() for place in group]
+    def _generate(self, model: Model, groups: list[list[str]]) -> Iterator[Row]:
+        keys = [key for group in groups for key in group]
         for attempt in range(2):
             empty = set()
-            for reply in model.generate(_request(ask, attempt) for ask in Picked(self._listed, places)):
+            for reply in model.generate(_request(self._asks[key], attempt) for key in keys):
                 ask = self._asks[reply.id]
                 if ask.retry_empty and not attempt and reply.finish == "stop" and not reply.text.strip():
-                    empty.add(self._asks.places[reply.id])
+                    empty.add(reply.id)
                     continue
                 thinking = {"reasoning": reply.reasoning} if reply.reasoning else {}
                 yield ask.row | {"reply": reply.text, "finish": reply.finish} | thinking
-            places = [place for place in places if place in empty]
+            keys = [key for key in keys if key in empty]
 
     def _judge(self, judges: Mapping[str, Model]) -> None:
         saved = {row["id"]: row for row in self._unjudged}

@@ -7,6 +7,7 @@ from typing import Any
 from cqgen.data.stories import spool_stories, take
 from cqgen.errors import InputError
 from cqgen.eval import cautions
+from cqgen.eval.asks import Asks
 from cqgen.eval.benchmark import Ask, Benchmark
 from cqgen.eval.catalogue import COMPANIONS, tasks_for
 from cqgen.eval.companion_settings import CompanionSettings
@@ -15,13 +16,12 @@ from cqgen.hashing import digest, list_digest
 from cqgen.models import ModelSpec
 from cqgen.prompts import Prompts
 from cqgen.records import Story
-from cqgen.spool import Spool
 
 
 @dataclass(frozen=True)
 class Plan:
     tasks: Mapping[str, Benchmark]
-    asks: Sequence[Ask]
+    asks: Asks
     inputs: dict[str, str]
     """The hashes that a resumed run must match."""
     judges: dict[str, ModelSpec]
@@ -38,12 +38,14 @@ def _on_stories(settings: EvalSettings) -> Plan:
     stories = take(source, settings.limit, settings.seed) if settings.limit else source
     prompts = Prompts(settings.prompts)
     tasks = tasks_for(stories, source, settings, prompts)
-    asks = Spool(ask for task in tasks.values() for ask in _asks(task, settings.stories, stories))
+    asks = Asks(
+        (ask for task in tasks.values() for ask in _asks(task, settings.stories, stories)), spooled=True
+    )
     inputs = {
         "stories": list_digest(source),
         "the story prompt": prompts.fingerprint("story."),
         **{f"the {name} prompts": prompts.fingerprint(f"{name}_") for name in tasks},
-        "questions": _questions(asks),
+        "questions": asks.questions,
     }
     judges = {"judge": settings.judge} if settings.judge and "ve" in settings.tasks else {}
     return Plan(tasks, asks, inputs, judges, stories, cautions.before_asking(settings, stories))
@@ -52,18 +54,14 @@ def _on_stories(settings: EvalSettings) -> Plan:
 def _companion(settings: CompanionSettings) -> Plan:
     prompts = Prompts(settings.prompts)
     task = COMPANIONS[settings.task](settings, prompts)
-    asks = list(task.asks())
-    contents: dict[str, Any] = task.inputs() | {"the instructions": sorted({ask.prefix for ask in asks})}
+    asks = Asks(task.asks(), spooled=False)
+    instructions = sorted({ask.prefix for ask in asks.values()})
+    contents: dict[str, Any] = task.inputs() | {"the instructions": instructions}
     inputs = {name: digest(content) for name, content in contents.items()} | {
         f"the {task.name} prompts": prompts.fingerprint(f"{task.name.replace('-', '_')}_"),
-        "questions": _questions(asks),
+        "questions": asks.questions,
     }
     return Plan({task.name: task}, asks, inputs, settings.judges, [], [])
-
-
-def _questions(asks: Sequence[Ask]) -> str:
-    """A release that draws other candidates must not add its rows to an earlier one's."""
-    return list_digest(ask.question for ask in asks if "control" not in ask.row)
 
 
 def _asks(task: Benchmark, source: str, stories: Sequence[Story]) -> Iterator[Ask]:

@@ -44,7 +44,7 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
             for role, spec in sharing_the_gpu(specs).items()
         }
         judges = {role: models[role] for role in plan.judges}
-        extra = sum("control" in ask.row for ask in plan.asks)
+        extra = plan.asks.controls
         controls = f" and {extra} controls" if extra else ""
         stories = f" on {len(plan.stories)} stories" if plan.stories else ""
         note(f"eval: {len(plan.asks) - extra} items{controls}{stories}, in mode {settings.mode}")
@@ -72,9 +72,8 @@ def _with_finished_controls(
     for name, control in _CONTROL_SETTINGS.items():
         if earlier.get(name) and name in type(settings).model_fields and not getattr(settings, name):
             wider = settings.model_copy(update={name: earlier[name]})
-            if all(
-                ask.row["id"] in done for ask in plan_for(wider).asks if ask.row.get("control") in control
-            ):
+            asks = plan_for(wider).asks
+            if all(key in done for key, ask in asks.items() if ask.row.get("control") in control):
                 settings = wider
     return settings
 
