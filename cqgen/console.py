@@ -2,11 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 # Markup is off because messages quote stories, replies and file names.
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
 def note(message: str) -> None:
@@ -20,9 +26,31 @@ def warn(message: str) -> None:
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show a bar, and yield the function that advances it."""
+    if shared := _display.get():
+        known = next((task for task in shared.tasks if task.description == description), None)
+        task = known.id if known else shared.add_task(description, total=total)
+        if known:
+            shared.update(task, total=(known.total or 0) + total)
+        yield lambda steps: shared.advance(task, steps)
+        return
+    with _bars(disable=not total) as bars:
+        task = bars.add_task(description, total=total)
+        yield lambda steps: bars.advance(task, steps)
+
+
+@contextmanager
+def one_display() -> Iterator[None]:
+    """Within this, bars show together, and those of one description add up to one."""
+    with _bars(disable=False) as bars:
+        token = _display.set(bars)
+        try:
+            yield
+        finally:
+            _display.reset(token)
+
+
+def _bars(disable: bool) -> "Progress":
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    with Progress(*columns, TimeElapsedColumn(), console=stderr, disable=not total) as bars:
-        task = bars.add_task(description, total=total)
-        yield lambda steps: bars.advance(task, steps)
+    return Progress(*columns, TimeElapsedColumn(), console=stderr, disable=disable, refresh_per_second=4)

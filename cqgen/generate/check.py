@@ -1,5 +1,7 @@
 """`cqgen check`: the checks, on anyone's stories. No text changes, and no value is dropped."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +10,16 @@ from cqgen.data.stories import load_stories, take
 from cqgen.errors import InputError
 from cqgen.generate import calibrations
 from cqgen.generate.checkers import open_checker, require_language
-from cqgen.generate.findings import CHECKS, checks_of, finding_rows, tally
-from cqgen.generate.funnel import cost, funnel, unjudged
+from cqgen.generate.chunks import in_chunks
+from cqgen.generate.findings import CHECKS, Checker, Finding, checks_of, finding_rows, tally
+from cqgen.generate.funnel import Funnel, cost
 from cqgen.generate.settings import CheckSettings
 from cqgen.hashing import digest
 from cqgen.prompts import Prompts
 from cqgen.records import Story
 from cqgen.report.html import write_report
 from cqgen.runs import open_run
-from cqgen.storage import write_json
+from cqgen.storage import Rows, write_json
 
 _CHUNK = 256
 
@@ -32,38 +35,24 @@ def check(settings: CheckSettings, out: Path) -> dict[str, Any]:
     with open_run(out, "check", settings, inputs) as run, open_checker(settings, run, prompts) as checker:
         rows, history = run.rows("stories.jsonl"), run.rows("history.jsonl")
         left = [story for story in stories if story.id not in rows]
-        size = len(stories) if settings.checker.prefix == "batch" else _CHUNK
-        for start in range(0, len(left), size):
-            chunk = left[start : start + size]
-            votes = checker.check(chunk, range(settings.votes))
-            decided = tally(votes)
+        work = partial(_checked, checker, range(settings.votes), history)
+
+        def save(chunk: list[Story]) -> None:
             for story in chunk:
-                for number, vote in enumerate(votes):
-                    found = finding_rows(story, vote[story.id])
-                    history.append(
-                        {
-                            "id": f"{story.id}/vote/{number}",
-                            "story": story.id,
-                            "step": "vote",
-                            "findings": found,
-                        }
-                    )
-                values = tuple(
-                    value.model_copy(
-                        update={"checks": checks_of(f), "evidence": value.evidence or f.shown_in}
-                    )
-                    for value, f in zip(story.values, decided[story.id], strict=True)
-                )
-                rows.append(story.model_copy(update={"values": values}))
+                rows.append(story)
+
+        in_chunks(left, work, save, [settings.checker], _CHUNK)
         checked = [value for row in rows for value in Story.model_validate(row).values]
-        passed = [value for value in checked if all(getattr(value.checks, name) for name in CHECKS)]
-        for message in unjudged(checked):
+        funnel = Funnel(checked)
+        for value in checked:
+            funnel.add(value, kept=all(getattr(value.checks, name) for name in CHECKS))
+        for message in funnel.cautions():
             warn(message)
             run.note(message)
         metrics = {
             "check": {
                 "stories": {"checked": len(stories)},
-                **funnel(checked, checked, passed),
+                **funnel.metrics(),
                 "cost": cost(run, len(stories)),
                 "calibration": calibrations.recall(run, prompts),
             }
@@ -71,3 +60,23 @@ def check(settings: CheckSettings, out: Path) -> dict[str, Any]:
         write_json(out / "metrics.json", metrics)
     write_report(out)
     return metrics
+
+
+def _checked(checker: Checker, votes: range, history: Rows, stories: Sequence[Story]) -> list[Story]:
+    cast = checker.check(stories, votes)
+    for story in stories:
+        for number, vote in enumerate(cast):
+            found = finding_rows(story, vote[story.id])
+            history.append(
+                {"id": f"{story.id}/vote/{number}", "story": story.id, "step": "vote", "findings": found}
+            )
+    decided = tally(cast)
+    return [_with_checks(story, decided[story.id]) for story in stories]
+
+
+def _with_checks(story: Story, findings: Sequence[Finding]) -> Story:
+    values = tuple(
+        value.model_copy(update={"checks": checks_of(found), "evidence": value.evidence or found.shown_in})
+        for value, found in zip(story.values, findings, strict=True)
+    )
+    return story.model_copy(update={"values": values})

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -11,24 +10,40 @@ from cqgen.records import Value
 from cqgen.runs import Run
 
 
-def funnel(planned: Iterable[Value], checked: Iterable[Value], kept: Iterable[Value]) -> dict[str, Any]:
+class Funnel:
     """Each stage counts the values that passed it and every stage before it."""
-    wanted, survivors = (Counter(value.attitude for value in values) for values in (planned, kept))
-    reached = Counter({"planned": wanted.total()})
-    for value in checked:
-        reached.update(["written", *takewhile(partial(_passes, value), CHECKS)])
-    return {
-        "funnel": [{"stage": stage, "values": reached[stage]} for stage in ("planned", "written", *CHECKS)],
-        "labels": survivors.total(),
-        "by_attitude": {
-            attitude: {"planned": count, "kept": survivors[attitude]}
-            for attitude, count in wanted.most_common()
-        },
-    }
 
+    def __init__(self, planned: Iterable[Value]) -> None:
+        self._wanted = Counter(value.attitude for value in planned)
+        self._reached = Counter({"planned": self._wanted.total()})
+        self._kept: Counter[str] = Counter()
+        self._unjudged = 0
 
-def _passes(value: Value, check: str) -> bool:
-    return bool(getattr(value.checks, check, None))
+    def add(self, value: Value, kept: bool) -> None:
+        verdicts = {check: getattr(value.checks, check, None) for check in CHECKS}
+        self._reached.update(["written", *takewhile(verdicts.get, CHECKS)])
+        self._kept[value.attitude] += kept
+        self._unjudged += not kept and None in verdicts.values()
+
+    def metrics(self) -> dict[str, Any]:
+        stages = ("planned", "written", *CHECKS)
+        return {
+            "funnel": [{"stage": stage, "values": self._reached[stage]} for stage in stages],
+            "labels": self._kept.total(),
+            "by_attitude": {
+                attitude: {"planned": count, "kept": self._kept[attitude]}
+                for attitude, count in self._wanted.most_common()
+            },
+        }
+
+    def cautions(self) -> list[str]:
+        if not self._unjudged:
+            return []
+        return [
+            f"{self._unjudged} values lack a verdict on some check; history.jsonl says why. If replies were "
+            "cut off, set checker.thinking_tokens. If prompts were too long, raise the context. Then use a "
+            "new --out."
+        ]
 
 
 def cost(run: Run, stories: int) -> dict[str, float]:
@@ -43,14 +58,3 @@ def cost(run: Run, stories: int) -> dict[str, float]:
     return {
         f"{name}_per_story": round(total / stories, 2) for name, total in totals.items() if total and stories
     }
-
-
-def unjudged(values: Iterable[Value]) -> list[str]:
-    """A caution, if the checker left values without a verdict."""
-    count = sum(any(getattr(value.checks, check, None) is None for check in CHECKS) for value in values)
-    if not count:
-        return []
-    return [
-        f"{count} values lack a verdict on some check; history.jsonl says why. If replies were cut off, set "
-        "checker.thinking_tokens. If prompts were too long, raise the context. Then use a new --out."
-    ]

@@ -8,8 +8,9 @@ from cqgen.console import warn
 from cqgen.errors import CqgenError
 from cqgen.generate import calibrations
 from cqgen.generate.checkers import open_checker
+from cqgen.generate.chunks import in_chunks
 from cqgen.generate.findings import Checker
-from cqgen.generate.funnel import cost, funnel, unjudged
+from cqgen.generate.funnel import Funnel, cost
 from cqgen.generate.loop import Loop
 from cqgen.generate.plan import CASTS, Plan
 from cqgen.generate.prepare import Prepared, prepare
@@ -21,16 +22,14 @@ from cqgen.hashing import digest, file_digest
 from cqgen.models import Model, open_model
 from cqgen.models.scale_out.cluster import Cluster, open_cluster
 from cqgen.prompts import Prompts
-from cqgen.records import Story
+from cqgen.records import Story, Value
 from cqgen.report.html import write_report
 from cqgen.runs import Changed, Run, open_run
 from cqgen.spool import Spool
-from cqgen.storage import Rows, write_json, write_rows
+from cqgen.storage import Rows, read_rows, write_json, write_rows
 
 _CHUNK = 128
-"""Pairs in one pass of the loop. Every reply is cached as it arrives, so a chunk is no unit of loss."""
-_WAVE = 8
-"""Pairs for each request in flight. A wave waits for its slowest reply, so fewer waves wait less."""
+"""Pairs in one pass of the loop, for each worker."""
 
 
 def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
@@ -69,30 +68,26 @@ def _write_missing(
         one for one in plans if any(key not in stories and key not in failures for key in one.planned)
     )
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
-    size = _chunk_size(settings, len(plans), cluster)
+    size = _CHUNK * (cluster.placement.workers if cluster else 1)
     with (
         open_model(settings.writer, run, "writer", settings.seed, cluster) as model,
         open_checker(settings, run, prompts, cluster) as checker,
     ):
         loop = Loop(_writer(model, checker, prompts, settings), checker, settings, run.rows("history.jsonl"))
-        for start in range(0, len(left), size):
-            chunk = left[start : start + size]
+
+        def write(chunk: Sequence[Plan]) -> dict[str, Story | None]:
             written = loop.run(chunk)
             _drop_false_twins(chunk, written, stories)
-            for key in (key for one in chunk for key in one.planned):
-                if key in written:
-                    stories.append(written[key].model_copy(update={"origin": origin}))
+            return {key: written.get(key) for one in chunk for key in one.planned}
+
+        def save(written: dict[str, Story | None]) -> None:
+            for key, story in written.items():
+                if story:
+                    stories.append(story.model_copy(update={"origin": origin}))
                 else:
                     failures.append({"id": key})
 
-
-def _chunk_size(settings: GenerateSettings, pairs: int, cluster: Cluster | None) -> int:
-    models = settings.writer, settings.checker
-    # Each wave through batch files is a wait, so those runs take all their stories at once.
-    if any(model.prefix == "batch" for model in models):
-        return pairs
-    served = [_WAVE * model.concurrency for model in models if model.prefix == "openai"]
-    return max([_CHUNK * (cluster.placement.workers if cluster else 1), *served])
+        in_chunks(left, write, save, [settings.writer, settings.checker], size)
 
 
 def _drop_false_twins(plans: Sequence[Plan], written: dict[str, Story], stored: Rows) -> None:
@@ -110,34 +105,39 @@ def _writer(model: Model, checker: Checker, prompts: Prompts, settings: Generate
 
 
 def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts, run: Run) -> dict[str, Any]:
-    stories = Spool(Story.model_validate(row) for row in run.rows("stories.jsonl"))
+    path = run.folder / "stories.jsonl"
     for split in settings.splits:
-        write_rows(run.folder / f"{split}.jsonl", (story for story in stories if story.split == split))
-    planned = (value for plan in plans for values in plan.planned.values() for value in values)
-    checked = (value for story in stories for value in (*story.values, *story.dropped))
-    found = funnel(planned, checked, (value for story in stories for value in story.values))
-    counts = {
-        "planned": settings.stories,
-        "written": len(stories),
-        "with labels": sum(bool(s.values) for s in stories),
-    }
+        write_rows(
+            run.folder / f"{split}.jsonl", (row for row in read_rows(path) if row.get("split") == split)
+        )
+    funnel = Funnel(value for plan in plans for values in plan.planned.values() for value in values)
+    written = labelled = 0
+    for row in read_rows(path):
+        written += 1
+        labelled += bool(row["values"])
+        for value in row["values"]:
+            funnel.add(Value.model_validate(value), kept=True)
+        for value in row.get("dropped", ()):
+            funnel.add(Value.model_validate(value), kept=False)
+    found = funnel.metrics()
+    counts = {"planned": settings.stories, "written": written, "with labels": labelled}
     metrics = {
         "generate": {
             "stories": counts,
             **found,
-            "cost": cost(run, len(stories)),
+            "cost": cost(run, written),
             "calibration": calibrations.recall(run, prompts),
         }
     }
     write_json(run.folder / "metrics.json", metrics)
-    if not stories:
+    if not written:
         raise CqgenError(
             f"{settings.writer.name} wrote no usable story; see {run.folder / 'history.jsonl'}. "
             "Use a more capable writer, or --set method=turns, in a new folder."
         )
-    if lost := settings.stories - len(stories):
+    if lost := settings.stories - written:
         _remark(run, f"{lost} of {settings.stories} stories could not be written; history.jsonl says why.")
-    for message in unjudged(value for story in stories for value in story.dropped):
+    for message in funnel.cautions():
         _remark(run, message)
     if not found["labels"]:
         count = found["funnel"][0]["values"]

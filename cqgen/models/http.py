@@ -83,7 +83,7 @@ class HttpBackend:
         def halted() -> bool:
             return self.halted or failures >= _FAILURES_IN_A_ROW
 
-        for result in in_flight(jobs, self._spec.concurrency, halted):
+        for result in in_flight(jobs, self._spec.concurrency, halted, self._spec.url):
             if isinstance(result, Failure):
                 failures += 1
             else:

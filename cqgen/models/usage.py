@@ -17,6 +17,7 @@ class Meter:
         self._run = run
         self._role = role
         self._spent = sum(_cost(call) for call in run.calls if call["role"] == role)
+        self._stop = CqgenError()
 
     @property
     def exhausted(self) -> bool:
@@ -41,12 +42,16 @@ class Meter:
             call["estimated_tokens"] = 1 + (characters + said) // _CHARACTERS_A_TOKEN
         self._run.calls.append(call)
         self._spent += _cost(call)
+        if self.exhausted:
+            # One lane may have raised it already, while others await their replies.
+            self.stop()
 
     def stop(self) -> CqgenError:
-        return CqgenError(
+        self._stop.args = (
             f"{self._spec.name} has used {self._spent:,} tokens of its token_budget of "
-            f"{self._spec.token_budget:,}. Every reply is saved; raise token_budget and repeat the command."
+            f"{self._spec.token_budget:,}. Every reply is saved; raise token_budget and repeat the command.",
         )
+        return self._stop
 
 
 def _cost(call: Mapping[str, Any]) -> int:

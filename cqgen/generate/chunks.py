@@ -1,0 +1,37 @@
+"""How many stories go through the writer and checker together."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from cqgen.console import one_display
+from cqgen.models import ModelSpec
+from cqgen.models.lanes import overlap
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_AHEAD = 8
+"""Items under way for each request in flight, so that a request is always ready to go."""
+
+
+def in_chunks(
+    items: Sequence[Item],
+    work: Callable[[Sequence[Item]], Result],
+    save: Callable[[Result], None],
+    models: Sequence[ModelSpec],
+    size: int,
+) -> None:
+    """Save the result of each chunk, in order. `size` is for models that compute in batches.
+
+    Every reply is cached as it arrives, so a chunk is no unit of loss.
+    """
+    served = [_AHEAD * model.concurrency for model in models if model.prefix == "openai"]
+    if len(served) == len(models):
+        # A server needs no batches, so each item goes at its own pace and waits for no other's reply.
+        with one_display():
+            overlap(([item] for item in items), work, save, max(served))
+        return
+    # Each wave through batch files is a wait, so those runs take all their items at once.
+    size = max([size, *served, *(len(items) for model in models if model.prefix == "batch")])
+    for start in range(0, len(items), size):
+        save(work(items[start : start + size]))
