@@ -28,3 +28,10 @@ def test_the_wheel_holds_all_of_the_package_and_nothing_beside_it(tmp_path):
     }
     assert {name for name in names if ".dist-info/" not in name} == expected
     assert {"cqgen/configs/quickstart.yaml", "cqgen/data/starter/train.traces.jsonl"} <= names
+
+
+@pytest.mark.vllm
+def test_a_command_that_loaded_triton_exits_quietly():
+    code = "import torch, triton; from cqgen.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True, check=True)
+    assert "leaked" not in done.stderr

@@ -1,12 +1,13 @@
 """A real Ray cluster gives the rows of one process."""
 
 import ipaddress
+import os
 from contextlib import suppress
 
 import psutil
 import pytest
 from stagehands import crew, survey
-from support import serve
+from support import cqgen, serve
 from training_support import story, story_file
 
 from cqgen import api
@@ -137,6 +138,23 @@ def test_generation_keeps_its_workers_from_wave_to_wave(both, tmp_path, tiny_mod
         assert rows(here, name) == rows(there, name)
     assert len(streams) == 1 and len(waves) > 2
     assert "has no engine to put on Ray" in capsys.readouterr().err
+
+
+def test_the_command_joins_a_cluster_by_its_address_and_leaves_it_running(tmp_path, tiny_model):
+    import ray
+
+    stories = story_file(tmp_path / "stories.jsonl", [story(n) for n in range(2)])
+    options = ["--ray", ray.get_runtime_context().gcs_address, "--set", "ray.workers=1"]
+    before = set(ray._private.state.actors())
+    # The variable keeps the command on loopback, where the cluster listens.
+    environment = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    cqgen(
+        "eval", stories, "--model", f"hf:{tiny_model}", *options, "--out", tmp_path / "run", env=environment
+    )
+
+    assert read_json(tmp_path / "run" / "metrics.json")["ad"]["status"]["ok"] == 4
+    started = [actor for key, actor in ray._private.state.actors().items() if key not in before]
+    assert [actor["State"] for actor in started if "MapWorker" in actor["ActorClassName"]] == ["DEAD"]
 
 
 def test_a_workers_error_reaches_the_user_as_it_would_here(tmp_path):

@@ -24,8 +24,7 @@ for _group in (experiment, generate, evaluate, train, results, review):
 def main() -> None:
     # On shared cores, torch's waiting threads otherwise spin, and a step can take ten times as long.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # Python would otherwise spend up to a second on collecting the libraries' objects as it exits.
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
     try:
         app(prog_name="cqgen")
     except CqgenError as error:
@@ -34,3 +33,9 @@ def main() -> None:
     except OSError as error:
         print(f"error: {error}. Finished rows are kept: mend that, and repeat the command.", file=sys.stderr)
         sys.exit(1)
+
+
+def _skip_the_last_collection() -> None:
+    """It takes up to a second. Triton, which torch brings, would report what it left as leaks."""
+    if "torch" not in sys.modules:
+        gc.freeze()
