@@ -1,10 +1,12 @@
-"""What an installed wheel holds."""
+"""What an installed wheel holds, and how its command exits."""
 
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
