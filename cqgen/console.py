@@ -1,7 +1,7 @@
 """Notes and progress bars. They go to standard error, which leaves standard output for results."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -26,15 +26,11 @@ def warn(message: str) -> None:
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show a bar, and yield the function that advances it."""
-    if shared := _display.get():
-        known = next((task for task in shared.tasks if task.description == description), None)
-        task = known.id if known else shared.add_task(description, total=total)
-        if known:
-            shared.update(task, total=(known.total or 0) + total)
-        yield lambda steps: shared.advance(task, steps)
-        return
-    with _bars(disable=not total) as bars:
-        task = bars.add_task(description, total=total)
+    shared = _display.get()
+    with nullcontext(shared) if shared else _bars(disable=not total) as bars:
+        if known := next((task for task in bars.tasks if task.description == description), None):
+            bars.update(known.id, total=(known.total or 0) + total)
+        task = known.id if known else bars.add_task(description, total=total)
         yield lambda steps: bars.advance(task, steps)
 
 

@@ -68,13 +68,13 @@ class Keyed(Mapping[str, T]):
     def __init__(self, items: Sequence[T], key: Callable[[T], str]) -> None:
         # Neighbouring look-ups are mostly of the same few items.
         self._read = lru_cache(8)(items.__getitem__)
-        self.places = {key(item): place for place, item in enumerate(items)}
+        self._places = {key(item): place for place, item in enumerate(items)}
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self._places)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.places)
+        return iter(self._places)
 
     def __getitem__(self, key: str) -> T:
-        return self._read(self.places[key])
+        return self._read(self._places[key])

@@ -20,7 +20,7 @@ class Asks(Mapping[str, Ask]):
     def __init__(self, asks: Iterable[Ask], spooled: bool) -> None:
         """Unless it is `spooled`, an ask keeps its own row, which its task may yet complete."""
         self._kept: Spool[tuple[Ask, int]] | list[tuple[Ask, int]] = Spool() if spooled else []
-        self._prefixes: Spool[str] = Spool()
+        self.prefixes: Spool[str] = Spool()
         self._groups: dict[tuple[Kind, int], list[str]] = defaultdict(list)
         self.places: dict[str, int] = {}
         self.controls = 0
@@ -28,17 +28,17 @@ class Asks(Mapping[str, Ask]):
         """A hash. A release that draws other candidates must not add its rows to an earlier one's."""
 
     def _keep(self, asks: Iterable[Ask]) -> Iterator[Ask]:
-        prefixes: dict[str, int] = {}
+        known: dict[str, int] = {}
         name_of = lru_cache(16)(digest)
         for ask in asks:
-            if (name := name_of(ask.prefix)) not in prefixes:
-                prefixes[name] = self._prefixes.append(ask.prefix)
+            if (name := name_of(ask.prefix)) not in known:
+                known[name] = self.prefixes.append(ask.prefix)
             kind: Kind = "given" if ask.given else "scored" if ask.labels else "written"
             if ask.row["id"] in self.places:
                 raise InputError(f"the id {ask.row['id']!r} is also that of a control. Rename that item.")
             self.places[ask.row["id"]] = len(self._kept)
-            self._kept.append((replace(ask, prefix=""), prefixes[name]))
-            self._groups[kind, prefixes[name]].append(ask.row["id"])
+            self._kept.append((replace(ask, prefix=""), known[name]))
+            self._groups[kind, known[name]].append(ask.row["id"])
             self.controls += "control" in ask.row
             yield ask
 
@@ -54,4 +54,4 @@ class Asks(Mapping[str, Ask]):
 
     def __getitem__(self, key: str) -> Ask:
         ask, prefix = self._kept[self.places[key]]
-        return replace(ask, prefix=self._prefixes[prefix])
+        return replace(ask, prefix=self.prefixes[prefix])

@@ -55,8 +55,7 @@ def _companion(settings: CompanionSettings) -> Plan:
     prompts = Prompts(settings.prompts)
     task = COMPANIONS[settings.task](settings, prompts)
     asks = Asks(task.asks(), spooled=False)
-    instructions = sorted({ask.prefix for ask in asks.values()})
-    contents: dict[str, Any] = task.inputs() | {"the instructions": instructions}
+    contents: dict[str, Any] = task.inputs() | {"the instructions": sorted(asks.prefixes)}
     inputs = {name: digest(content) for name, content in contents.items()} | {
         f"the {task.name} prompts": prompts.fingerprint(f"{task.name.replace('-', '_')}_"),
         "questions": asks.questions,
