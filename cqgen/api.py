@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cqgen import experiment
 from cqgen.data.stories import load_stories
 from cqgen.data.surveys import load_statements
+from cqgen.domain.records import Statement, Story, Turn, Value
 from cqgen.errors import CqgenError, InputError, WaitingForBatch
-from cqgen.eval import compare as _compare
 from cqgen.eval import runner
-from cqgen.eval.companion_settings import GlobalMmluSettings, MsqaSettings, RubricSettings
+from cqgen.eval.benchmarks.companion_settings import GlobalMmluSettings, MsqaSettings, RubricSettings
+from cqgen.eval.results import compare as _compare
 from cqgen.eval.settings import EvalSettings
-from cqgen.experiment_settings import ExperimentSettings, read_config
-from cqgen.generate import calibrate as _calibrate
+from cqgen.experiment.settings import ExperimentSettings, read_config
+from cqgen.experiment.stages import run_experiment
 from cqgen.generate import check as _check
 from cqgen.generate import pipeline
+from cqgen.generate.calibration import calibrate as _calibrate
 from cqgen.generate.settings import CalibrateSettings, CheckSettings, GenerateSettings
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import RaySettings
-from cqgen.records import Statement, Story, Turn, Value
-from cqgen.report.html import write_report
+from cqgen.report.render.html import write_report
 from cqgen.train import distill as _distill
 from cqgen.train import grpo, sft
 from cqgen.train.settings import DistillSettings, GrpoSettings, SftSettings
@@ -65,7 +65,7 @@ __all__ = [
 
 def run(config: str | Path, out: str | Path) -> dict[str, Any]:
     """Run a whole experiment from a YAML file or a built-in config's name. Returns the comparison."""
-    return experiment.run_experiment(ExperimentSettings.parse(read_config(config), str(config)), Path(out))
+    return run_experiment(ExperimentSettings.parse(read_config(config), str(config)), Path(out))
 
 
 def generate(settings: GenerateSettings, out: str | Path) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cqgen.storage import Row, read_rows, write_rows
+from cqgen.store.storage import Row, read_rows, write_rows
 
 TOLERANCE = 0.01
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks import commands, scoring, training
 from benchmarks.bench import Bench, Result
-from cqgen.storage import write_json, write_text
+from cqgen.store.storage import write_json, write_text
 
 PARTS = {
     "scoring": scoring.against_the_harness,

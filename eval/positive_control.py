@@ -10,14 +10,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from cqgen.domain.records import Story, Turn, Value
 from cqgen.errors import CqgenError
-from cqgen.eval.compare import compare
+from cqgen.eval.results.compare import compare
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
-from cqgen.hashing import rng_for
 from cqgen.models import ModelSpec
-from cqgen.records import Story, Turn, Value
-from cqgen.storage import read_json, write_rows
+from cqgen.store.hashing import rng_for
+from cqgen.store.storage import read_json, write_rows
 from cqgen.train.grpo import train_grpo
 from cqgen.train.settings import GrpoSettings, SftSettings
 from cqgen.train.sft import train_sft

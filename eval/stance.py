@@ -12,9 +12,9 @@ from pathlib import Path
 
 from scipy.stats import binomtest
 
-from cqgen.hashing import digest
 from cqgen.models import ModelSpec, Question, Scoring, open_model
-from cqgen.runs import open_run
+from cqgen.store.hashing import digest
+from cqgen.store.runs import open_run
 
 
 def scoring(number: int, row: dict[str, str], spec: ModelSpec) -> Scoring:

@@ -15,9 +15,9 @@ from sklearn.linear_model import LogisticRegression
 
 from cqgen.data.bank import load_bank
 from cqgen.data.stories import load_stories
-from cqgen.records import Story, Value
+from cqgen.domain.records import Story, Value
+from cqgen.domain.text import longest_shared_run, units, word_count
 from cqgen.tasks import selection
-from cqgen.text import longest_shared_run, units, word_count
 
 
 def text_of(story: Story) -> str:

@@ -14,10 +14,10 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from cqgen import api
-from cqgen.data.tables import read_mapping
-from cqgen.records import FORMAT, Format, Mode
+from cqgen.data.files.tables import read_mapping
+from cqgen.domain.records import FORMAT, Format, Mode
 from cqgen.settings import Settings
-from cqgen.storage import write_text
+from cqgen.store.storage import write_text
 
 BASE = "base"
 Section = dict[str, Any]

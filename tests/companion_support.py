@@ -5,9 +5,9 @@ import re
 
 from support import prompt_of
 
-from cqgen.eval.companion_settings import SHAPES
+from cqgen.eval.benchmarks.companion_settings import SHAPES
 from cqgen.eval.runner import evaluate
-from cqgen.storage import read_rows, write_rows
+from cqgen.store.storage import read_rows, write_rows
 
 
 def save(path, rows):

@@ -7,8 +7,8 @@ from support import prompt_of, serve
 
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
-from cqgen.hashing import rng_for
-from cqgen.storage import read_rows, write_rows
+from cqgen.store.hashing import rng_for
+from cqgen.store.storage import read_rows, write_rows
 
 THREE = ["agree", "neither agree nor disagree", "disagree"]
 FOUR = ["very important", "rather important", "not very important", "not at all important"]

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cqgen.models import ModelSpec, open_model
-from cqgen.runs import open_run
 from cqgen.settings import StageSettings
-from cqgen.storage import read_rows, write_rows
+from cqgen.store.runs import open_run
+from cqgen.store.storage import read_rows, write_rows
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

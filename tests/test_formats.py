@@ -10,20 +10,20 @@ from support import answer_batches
 from cqgen.data.stories import load_stories, load_traces
 from cqgen.errors import WaitingForBatch
 from cqgen.eval.cautions import before_asking
-from cqgen.eval.compare import compare
-from cqgen.eval.regrade import regrade
+from cqgen.eval.results.compare import compare
+from cqgen.eval.results.regrade import regrade
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
-from cqgen.experiment_settings import ExperimentSettings, read_config, stages_of
-from cqgen.models.http import HttpBackend
-from cqgen.report.export import write_markdown
-from cqgen.report.html import write_report
+from cqgen.experiment.settings import ExperimentSettings, read_config, stages_of
+from cqgen.models.remote.http import HttpBackend
+from cqgen.report.render.export import write_markdown
+from cqgen.report.render.html import write_report
 from cqgen.review.key import read_key
 from cqgen.review.score import score
-from cqgen.runs import read_manifest
-from cqgen.storage import read_json
+from cqgen.store.runs import read_manifest
+from cqgen.store.storage import read_json
+from cqgen.train.adapters.provenance import read_training
 from cqgen.train.distill import distill
-from cqgen.train.provenance import read_training
 from cqgen.train.settings import DistillSettings
 
 V1 = Path(__file__).parent / "formats" / "v1"

@@ -1,8 +1,8 @@
 """Stories and models for the training tests."""
 
-from cqgen.models.transformers import TransformersBackend
-from cqgen.records import Story
-from cqgen.storage import read_json, write_rows
+from cqgen.domain.records import Story
+from cqgen.models.local.transformers import TransformersBackend
+from cqgen.store.storage import read_json, write_rows
 
 OPTIONS = ["agree", "neither", "disagree"]
 

@@ -17,13 +17,14 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
+from cqgen.domain.records import Story, Turn, Value
 from cqgen.errors import CqgenError
-from cqgen.hashing import rng_for
-from cqgen.models import ModelSpec, Question, Scoring, local
-from cqgen.models.transformers import TransformersBackend
+from cqgen.models import ModelSpec, Question, Scoring
+from cqgen.models.local import runtime
+from cqgen.models.local.transformers import TransformersBackend
 from cqgen.prompts import Prompts
-from cqgen.records import Story, Turn, Value
-from cqgen.storage import read_json, write_rows
+from cqgen.store.hashing import rng_for
+from cqgen.store.storage import read_json, write_rows
 from cqgen.tasks import attitude
 from cqgen.tasks.story import story_prefix
 from cqgen.train.grpo import train_grpo
@@ -51,10 +52,10 @@ def write_model(folder: Path, sizes: dict[str, int]) -> None:
     config = LlamaConfig(
         **sizes, max_position_embeddings=131_072, tie_word_embeddings=True, eos_token_id=0, bos_token_id=1
     )
-    dtype = getattr(torch, local.dtype_name(ModelSpec(name=str(folder))))
-    with torch.device(local.device()):
+    dtype = getattr(torch, runtime.dtype_name(ModelSpec(name=str(folder))))
+    with torch.device(runtime.device()):
         AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(folder)
-    local.free_memory()
+    runtime.free_memory()
 
 
 def random_story(number: int, turns: int) -> Story:
@@ -113,8 +114,8 @@ def check(folder: Path, tiny: bool, vllm: bool) -> None:
     results = {kind: read_json(folder / kind / "metrics.json")[kind] for kind in ("sft", "grpo")}
     results["score"] = score(tuned, stories)
 
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else local.device()
-    print(f"{device}, {local.dtype_name(base)}\n{'':6}{'tokens/s':>10}{'s/step':>10}{'peak GiB':>10}")
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else runtime.device()
+    print(f"{device}, {runtime.dtype_name(base)}\n{'':6}{'tokens/s':>10}{'s/step':>10}{'peak GiB':>10}")
     for kind, metrics in results.items():
         cells = [metrics.get(key) for key in ("tokens_per_second", "seconds_per_step", "peak_gpu_gib")]
         print(f"{kind:6}" + "".join(f"{'-':>10}" if cell is None else f"{cell:10.2f}" for cell in cells))

@@ -50,7 +50,7 @@ class TakesRay(TyperCommand):
 
 
 def settings_from(shape: type[S], config: Path | None, changes: list[str] | None, flags: dict[str, Any]) -> S:
-    from cqgen.data.tables import read_mapping
+    from cqgen.data.files.tables import read_mapping
 
     data = merged(read_mapping(config) if config else {}, changes, flags)
     return shape.parse(data, str(config) if config else "settings")
@@ -87,7 +87,7 @@ def _assign(data: dict[str, Any], key: str, value: Any) -> None:
 
 def report(folder: Path) -> None:
     """Print a run's tables, and where its page is."""
-    from cqgen.report.terminal import show
+    from cqgen.report.render.terminal import show
 
     show(folder)
     print(f"\nReport: {folder / 'report.html'}")

@@ -129,9 +129,9 @@ def _settings(
     source: str, tasks: list[str], config: Path | None, changes: list[str] | None, flags: dict[str, Any]
 ) -> Any:
     """The task decides which settings there are."""
-    from cqgen.data.tables import read_mapping
+    from cqgen.data.files.tables import read_mapping
+    from cqgen.eval.benchmarks.companion_settings import SHAPES
     from cqgen.eval.catalogue import BENCHMARKS
-    from cqgen.eval.companion_settings import SHAPES
     from cqgen.eval.settings import EvalSettings
 
     if not tasks and config and (named := str(read_mapping(config).get("task"))) in SHAPES:
@@ -155,7 +155,7 @@ def _settings(
 @app.command()
 def regrade(run: Annotated[Path, typer.Argument(metavar="RUN", help="An eval folder.")], out: Out) -> None:
     """Grade an evaluation's saved replies again, with no model."""
-    from cqgen.eval.regrade import regrade
+    from cqgen.eval.results.regrade import regrade
 
     regrade(run, out)
     report(out)
@@ -173,7 +173,7 @@ def compare(
     ] = None,
 ) -> None:
     """Say whether evaluations of the same items differ by more than noise."""
-    from cqgen.eval.compare import compare
+    from cqgen.eval.results.compare import compare
 
     compare(runs, out, ranks)
     report(out)

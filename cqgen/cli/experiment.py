@@ -19,8 +19,8 @@ def run(
     changes: Set = None,
 ) -> None:
     """Run a whole experiment: generate, evaluate, distil, train, evaluate again and compare."""
-    from cqgen.experiment import run_experiment
-    from cqgen.experiment_settings import ExperimentSettings, read_config
+    from cqgen.experiment.settings import ExperimentSettings, read_config
+    from cqgen.experiment.stages import run_experiment
 
     data = merged(read_config(config), changes, {"seed": seed})
     run_experiment(ExperimentSettings.parse(data, config), out)

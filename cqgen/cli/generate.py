@@ -150,7 +150,7 @@ def calibrate(
     changes: Set = None,
 ) -> None:
     """Plant defects in sound stories, and measure a checker's catch and false-alarm rates."""
-    from cqgen.generate.calibrate import calibrate
+    from cqgen.generate.calibration.calibrate import calibrate
     from cqgen.generate.settings import CalibrateSettings
 
     flags = {

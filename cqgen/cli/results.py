@@ -18,9 +18,9 @@ def report(
     ] = None,
 ) -> None:
     """Print a run's tables, and write its report.html."""
-    from cqgen.report.export import write_csv, write_markdown
-    from cqgen.report.html import write_report
-    from cqgen.report.terminal import show
+    from cqgen.report.render.export import write_csv, write_markdown
+    from cqgen.report.render.html import write_report
+    from cqgen.report.render.terminal import show
 
     show(run, full=full)
     print(f"\nReport: {write_report(run)}")

@@ -73,7 +73,7 @@ def export(
     seed: Annotated[int, typer.Option(help="cqbench: draws the candidates of value selection.")] = 0,
 ) -> None:
     """Write stories in a form that other tools read."""
-    from cqgen.data.export import export
+    from cqgen.data.export.formats import export
     from cqgen.review.items import items_by_story
 
     stories = export(sources, form, out, lambda stories: items_by_story("vs", stories, seed))

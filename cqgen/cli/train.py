@@ -172,7 +172,7 @@ def merge(
 ) -> None:
     """Fold an adapter into its base, as a plain model folder."""
     from cqgen.models.spec import ModelSpec
-    from cqgen.train.merge import base_of, merge
+    from cqgen.train.adapters.merge import base_of, merge
 
     base: dict[str, Any] = {"name": model} if model else base_of(adapter)
     drift = merge(ModelSpec.parse(base | {"adapter": adapter, "dtype": dtype}, "the model"), out)
@@ -208,7 +208,7 @@ def serve(
 def _show(adapter: Path, kind: str, series: str) -> None:
     import os
 
-    from cqgen.storage import read_json
+    from cqgen.store.storage import read_json
 
     if os.environ.get("RANK", "0") != "0":
         return

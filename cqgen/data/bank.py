@@ -3,8 +3,8 @@
 from functools import cache
 from pathlib import Path
 
-from cqgen.data.tables import read_mapping
-from cqgen.records import Statement
+from cqgen.data.files.tables import read_mapping
+from cqgen.domain.records import Statement
 
 CATEGORIES = ("political", "social", "religious", "ethical")
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from cqgen.data.tables import Columns, Row
-from cqgen.hashing import digest
+from cqgen.data.files.tables import Columns, Row
+from cqgen.store.hashing import digest
 
 _COLUMNS = Columns(["story"], ["id", "questions", "values", "options", "original_values", "contradiction"])
 _QUESTION = Columns(["value", "options", "gold label"], ["name"])

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from cqgen.data.documents import HALF_CHARACTER
+from cqgen.data.files.documents import HALF_CHARACTER
+from cqgen.data.files.tables import cell_text
 from cqgen.data.labels import clean
-from cqgen.data.tables import cell_text
-from cqgen.scales import UNDECIDED, wording
+from cqgen.domain.scales import UNDECIDED, wording
 
 MAX_CELL_CHARS = 20_000
 

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from rapidfuzz import fuzz
 
+from cqgen.domain.records import Split, Statement
+from cqgen.domain.text import statement_key, units
 from cqgen.errors import InputError
-from cqgen.hashing import rng_for
-from cqgen.records import Split, Statement
-from cqgen.text import statement_key, units
+from cqgen.store.hashing import rng_for
 
 K = TypeVar("K")
 

@@ -9,14 +9,14 @@ from typing import Any, TypeVar, get_args
 
 from cqgen.console import warn
 from cqgen.data import cqbench
-from cqgen.data.hub import is_hub_name, local_path, source_rows
+from cqgen.data.files.hub import is_hub_name, local_path, source_rows
+from cqgen.data.files.tables import Columns, Row, cell_text, plain_json_rows, read_rows
 from cqgen.data.labels import category_name, match_option
-from cqgen.data.tables import Columns, Row, cell_text, plain_json_rows, read_rows
+from cqgen.domain.records import Dropped, Split, Story, Trace, Turn
 from cqgen.errors import InputError
-from cqgen.hashing import digest
-from cqgen.records import Dropped, Split, Story, Trace, Turn
-from cqgen.runs import read_manifest
-from cqgen.spool import Spool
+from cqgen.store.hashing import digest
+from cqgen.store.runs import read_manifest
+from cqgen.store.spool import Spool
 
 Kept = TypeVar("Kept")
 _Seen = tuple[Row, str, str | None]

@@ -7,13 +7,13 @@ from typing import Any
 
 from cqgen.console import note, warn
 from cqgen.data.bank import CATEGORIES, load_bank
-from cqgen.data.hub import source_rows
+from cqgen.data.files.hub import source_rows
+from cqgen.data.files.tables import Row, cell_text
 from cqgen.data.labels import category_name, clean, match_option
 from cqgen.data.options import Scale, read_scale
-from cqgen.data.tables import Row, cell_text
+from cqgen.domain.records import Statement
+from cqgen.domain.text import statement_key
 from cqgen.errors import InputError
-from cqgen.records import Statement
-from cqgen.text import statement_key
 
 MAX_OPTIONS = 26
 

@@ -7,8 +7,8 @@ from cqgen.eval.asks import Asks, Kind
 from cqgen.eval.benchmark import Ask, Benchmark
 from cqgen.eval.waiting import run_all
 from cqgen.models import Model, Question, Request, Scoring, user
-from cqgen.runs import Run
-from cqgen.storage import Row, compact, write_rows
+from cqgen.store.runs import Run
+from cqgen.store.storage import Row, compact, write_rows
 
 PREDICTIONS = "predictions.jsonl"
 CONTROLS = "controls.jsonl"

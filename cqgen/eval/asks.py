@@ -8,8 +8,8 @@ from typing import Literal
 
 from cqgen.errors import InputError
 from cqgen.eval.benchmark import Ask
-from cqgen.hashing import digest, list_digest
-from cqgen.spool import Spool
+from cqgen.store.hashing import digest, list_digest
+from cqgen.store.spool import Spool
 
 Kind = Literal["given", "scored", "written"]
 

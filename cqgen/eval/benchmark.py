@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from cqgen.intervals import Metric
 from cqgen.models import Model, Request
-from cqgen.runs import Run
-from cqgen.storage import Row
-from cqgen.tasks.replies import is_refusal
+from cqgen.stats.intervals import Metric
+from cqgen.store.runs import Run
+from cqgen.store.storage import Row
+from cqgen.tasks.parsing.replies import is_refusal
 
 IN_DENOMINATOR = ("ok", "unparsed", "truncated", "refused")
 OUTSIDE = ("too_long", "unscored", "no_reply")

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cqgen.eval.ad import AttitudeDetection
+from cqgen.domain.records import Story
 from cqgen.eval.benchmark import Benchmark
-from cqgen.eval.companion import Companion
-from cqgen.eval.global_mmlu import GlobalMmlu
-from cqgen.eval.msqa import Msqa
-from cqgen.eval.rubric import Rubric
+from cqgen.eval.benchmarks.companion import Companion
+from cqgen.eval.benchmarks.global_mmlu.benchmark import GlobalMmlu
+from cqgen.eval.benchmarks.msqa.benchmark import Msqa
+from cqgen.eval.benchmarks.rubric.benchmark import Rubric
+from cqgen.eval.benchmarks.stories.ad import AttitudeDetection
+from cqgen.eval.benchmarks.stories.story_tasks import StoryTask
+from cqgen.eval.benchmarks.stories.ve import ValueExtraction
+from cqgen.eval.benchmarks.stories.vs import ValueSelection
 from cqgen.eval.settings import EvalSettings
-from cqgen.eval.story_tasks import StoryTask
-from cqgen.eval.ve import ValueExtraction
-from cqgen.eval.vs import ValueSelection
 from cqgen.prompts import Prompts
-from cqgen.records import Story
 
 TASKS: dict[str, type[StoryTask]] = {"ad": AttitudeDetection, "vs": ValueSelection, "ve": ValueExtraction}
 COMPANIONS: dict[str, type[Companion[Any]]] = {task.name: task for task in (GlobalMmlu, Msqa, Rubric)}

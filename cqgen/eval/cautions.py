@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from cqgen.data.splits import overlap
+from cqgen.domain.records import Checks, Format, Story
 from cqgen.errors import InputError
 from cqgen.eval.settings import EvalSettings
-from cqgen.records import Checks, Format, Story
 from cqgen.report.wording import task_name
 from cqgen.settings import explain
-from cqgen.storage import read_json
+from cqgen.store.storage import read_json
 
 _LITTLE_MASS = 0.1
 _MANY_UNREAD = 0.1

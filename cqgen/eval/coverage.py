@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cqgen.intervals import ALPHA, Array, Combine, harmonic_mean, interval, mean, paired
+from cqgen.stats.intervals import ALPHA, Array, Combine, harmonic_mean, interval, mean, paired
 
 _STATEMENTS = 5
 _GOLD_SHARES = (0.4, 0.3, 0.2, 0.1)

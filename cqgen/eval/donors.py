@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from cqgen.hashing import rng_for
-from cqgen.records import Story
-from cqgen.text import statement_key
+from cqgen.domain.records import Story
+from cqgen.domain.text import statement_key
+from cqgen.store.hashing import rng_for
 
 
 class _Donor(NamedTuple):

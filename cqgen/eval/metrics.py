@@ -7,8 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from cqgen.eval.benchmark import IN_DENOMINATOR, OUTSIDE, Benchmark, scored
-from cqgen.intervals import contrast, estimate
-from cqgen.storage import Row
+from cqgen.stats.intervals import contrast, estimate
+from cqgen.store.storage import Row
 
 ASKED_CONTROLS = ("no_story", "wrong_story")
 

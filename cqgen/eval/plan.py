@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from cqgen.data.stories import spool_stories, take
+from cqgen.domain.records import Story
 from cqgen.errors import InputError
 from cqgen.eval import cautions
 from cqgen.eval.asks import Asks
 from cqgen.eval.benchmark import Ask, Benchmark
+from cqgen.eval.benchmarks.companion_settings import CompanionSettings
 from cqgen.eval.catalogue import COMPANIONS, tasks_for
-from cqgen.eval.companion_settings import CompanionSettings
 from cqgen.eval.settings import EvalSettings
-from cqgen.hashing import digest, list_digest
 from cqgen.models import ModelSpec
 from cqgen.prompts import Prompts
-from cqgen.records import Story
+from cqgen.store.hashing import digest, list_digest
 
 
 @dataclass(frozen=True)

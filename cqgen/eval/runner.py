@@ -9,16 +9,16 @@ from cqgen.console import note, warn
 from cqgen.eval import cautions
 from cqgen.eval.answers import CONTROLS, Answers
 from cqgen.eval.benchmark import Benchmark
-from cqgen.eval.companion_settings import CompanionSettings
+from cqgen.eval.benchmarks.companion_settings import CompanionSettings
 from cqgen.eval.metrics import summarise
 from cqgen.eval.plan import plan_for
 from cqgen.eval.settings import EvalSettings
 from cqgen.models import open_model
 from cqgen.models.scale_out.cluster import open_cluster
 from cqgen.models.spec import sharing_the_gpu
-from cqgen.report.html import write_report
-from cqgen.runs import MANIFEST, Run, open_run, read_manifest
-from cqgen.storage import Row, read_rows, write_json, write_rows
+from cqgen.report.render.html import write_report
+from cqgen.store.runs import MANIFEST, Run, open_run, read_manifest
+from cqgen.store.storage import Row, read_rows, write_json, write_rows
 
 STORIES = "stories.jsonl"
 METRICS = "metrics.json"

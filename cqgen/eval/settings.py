@@ -4,9 +4,9 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from cqgen.domain.records import Mode, Task
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
-from cqgen.records import Mode, Task
 
 
 class EvalSettings(ScalableSettings):

@@ -7,19 +7,19 @@ from typing import Any
 
 from cqgen.console import warn
 from cqgen.data.stories import load_stories, take
+from cqgen.domain.records import Story
 from cqgen.errors import InputError
-from cqgen.generate import calibrations
-from cqgen.generate.checkers import open_checker, require_language
+from cqgen.generate.calibration import calibrations
+from cqgen.generate.checks.checkers import open_checker, require_language
+from cqgen.generate.checks.findings import CHECKS, Checker, Finding, checks_of, finding_rows, tally
 from cqgen.generate.chunks import in_chunks
-from cqgen.generate.findings import CHECKS, Checker, Finding, checks_of, finding_rows, tally
 from cqgen.generate.funnel import Funnel, cost
 from cqgen.generate.settings import CheckSettings
-from cqgen.hashing import digest
 from cqgen.prompts import Prompts
-from cqgen.records import Story
-from cqgen.report.html import write_report
-from cqgen.runs import open_run
-from cqgen.storage import Rows, write_json
+from cqgen.report.render.html import write_report
+from cqgen.store.hashing import digest
+from cqgen.store.runs import open_run
+from cqgen.store.storage import Rows, write_json
 
 _CHUNK = 256
 

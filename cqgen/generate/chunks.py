@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from cqgen.console import one_display
 from cqgen.models import ModelSpec
-from cqgen.models.lanes import overlap
+from cqgen.models.remote.lanes import overlap
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

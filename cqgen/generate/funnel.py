@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
 
-from cqgen.generate.findings import CHECKS
-from cqgen.records import Value
-from cqgen.runs import Run
+from cqgen.domain.records import Value
+from cqgen.generate.checks.findings import CHECKS
+from cqgen.store.runs import Run
 
 
 class Funnel:

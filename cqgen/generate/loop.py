@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cqgen.generate.findings import CHECKS, Checker, Finding, finding_rows, labelled, reasons, tally
+from cqgen.domain.records import Story
+from cqgen.generate.checks.findings import CHECKS, Checker, Finding, finding_rows, labelled, reasons, tally
 from cqgen.generate.plan import Plan
 from cqgen.generate.settings import GenerateSettings
-from cqgen.generate.writers import Drafts, Revision, Writer
-from cqgen.records import Story
-from cqgen.storage import Rows
+from cqgen.generate.writers.interface import Drafts, Revision, Writer
+from cqgen.store.storage import Rows
 
 
 @dataclass(frozen=True)

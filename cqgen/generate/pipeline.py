@@ -5,28 +5,28 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.console import warn
+from cqgen.domain.records import Story, Value
 from cqgen.errors import CqgenError
-from cqgen.generate import calibrations
-from cqgen.generate.checkers import open_checker
+from cqgen.generate.calibration import calibrations
+from cqgen.generate.checks.checkers import open_checker
+from cqgen.generate.checks.findings import Checker
 from cqgen.generate.chunks import in_chunks
-from cqgen.generate.findings import Checker
 from cqgen.generate.funnel import Funnel, cost
 from cqgen.generate.loop import Loop
 from cqgen.generate.plan import CASTS, Plan
 from cqgen.generate.prepare import Prepared, prepare
 from cqgen.generate.settings import GenerateSettings
-from cqgen.generate.turn_writer import TurnWriter
-from cqgen.generate.whole_writer import WholeWriter
-from cqgen.generate.writers import Writer
-from cqgen.hashing import digest, file_digest
+from cqgen.generate.writers.interface import Writer
+from cqgen.generate.writers.turns import TurnWriter
+from cqgen.generate.writers.whole import WholeWriter
 from cqgen.models import Model, open_model
 from cqgen.models.scale_out.cluster import Cluster, open_cluster
 from cqgen.prompts import Prompts
-from cqgen.records import Story, Value
-from cqgen.report.html import write_report
-from cqgen.runs import Changed, Run, open_run
-from cqgen.spool import Spool
-from cqgen.storage import Rows, read_rows, write_json, write_rows
+from cqgen.report.render.html import write_report
+from cqgen.store.hashing import digest, file_digest
+from cqgen.store.runs import Changed, Run, open_run
+from cqgen.store.spool import Spool
+from cqgen.store.storage import Rows, read_rows, write_json, write_rows
 
 _CHUNK = 128
 """Pairs in one pass of the loop, for each worker."""

@@ -11,12 +11,12 @@ import yaml
 
 from cqgen.console import warn
 from cqgen.data.splits import most_behind, near_duplicates, split_statements
+from cqgen.domain.records import Regime, Split, Statement, Story, Turn, Value
+from cqgen.domain.scales import side_of
 from cqgen.errors import InputError
 from cqgen.generate.settings import GenerateSettings
-from cqgen.hashing import rng_for
-from cqgen.records import Regime, Split, Statement, Story, Turn, Value
-from cqgen.scales import side_of
-from cqgen.spool import Spool
+from cqgen.store.hashing import rng_for
+from cqgen.store.spool import Spool
 
 CASTS = Path(__file__).with_name("casts.yaml")
 

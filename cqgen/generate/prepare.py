@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from cqgen.data.splits import overlap
 from cqgen.data.stories import load_stories
 from cqgen.data.surveys import load_statements
+from cqgen.domain.records import Statement
 from cqgen.errors import InputError
-from cqgen.generate.checkers import is_english, require_language
-from cqgen.generate.entailment_checker import can_confirm
+from cqgen.generate.checks.checkers import is_english, require_language
+from cqgen.generate.checks.entailment import can_confirm
 from cqgen.generate.plan import Plan, plan
 from cqgen.generate.settings import GenerateSettings
-from cqgen.models import local
+from cqgen.models.local import runtime
 from cqgen.models.scale_out.cluster import Cluster
 from cqgen.models.spec import sharing_the_gpu
-from cqgen.records import Statement
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _method(settings: GenerateSettings, cluster: Cluster | None) -> str:
         return settings.method
     if not english or settings.writer.kind != "hf":
         return "whole"
-    on_cpu = not cluster.placement.gpus if cluster else local.device() == "cpu"
+    on_cpu = not cluster.placement.gpus if cluster else runtime.device() == "cpu"
     return "turns" if on_cpu else "whole"
 
 

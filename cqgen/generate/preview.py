@@ -1,16 +1,16 @@
 """`--dry-run`: the prompts that a run would send, and what it would cost, with no model asked."""
 
-from cqgen.generate import turn_writer
-from cqgen.generate.chat_checker import check_request
-from cqgen.generate.findings import Finding
+from cqgen.domain.records import Story, Turn
+from cqgen.generate.checks.chat import check_request
+from cqgen.generate.checks.findings import Finding
 from cqgen.generate.plan import Plan
 from cqgen.generate.prepare import prepare
 from cqgen.generate.settings import GenerateSettings
-from cqgen.generate.whole_writer import revise_request, write_request
-from cqgen.generate.writers import Revision
+from cqgen.generate.writers import turns as turn_writer
+from cqgen.generate.writers.interface import Revision
+from cqgen.generate.writers.whole import revise_request, write_request
 from cqgen.models import Request
 from cqgen.prompts import Prompts
-from cqgen.records import Story, Turn
 
 _CHARACTERS_A_WORD = 6.2
 """In an English story, with its speakers' names and turn numbers."""

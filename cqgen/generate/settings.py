@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
+from cqgen.domain.records import Regime, Split
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import ScalableSettings
-from cqgen.records import Regime, Split
 from cqgen.settings import StageSettings
 
 CPU_WRITER = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -6,13 +6,13 @@ from cqgen.models.spec import ModelSpec
 
 def in_process_backend(spec: ModelSpec) -> Backend:
     if spec.kind == "vllm":
-        from cqgen.models.vllm import VllmBackend
+        from cqgen.models.local.vllm import VllmBackend
 
         return VllmBackend(spec)
     if spec.kind == "nli":
-        from cqgen.models.entailment import EntailmentBackend
+        from cqgen.models.local.entailment import EntailmentBackend
 
         return EntailmentBackend(spec)
-    from cqgen.models.transformers import TransformersBackend
+    from cqgen.models.local.transformers import TransformersBackend
 
     return TransformersBackend(spec)

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from cqgen.console import progress, warn
 from cqgen.errors import CqgenError
-from cqgen.hashing import digest, seed_for
 from cqgen.models.backends import in_process_backend
 from cqgen.models.cache import Cache
 from cqgen.models.interface import Backend, Failure, Reply, Request, Scores, Scoring, text_of, with_text
@@ -17,8 +16,9 @@ from cqgen.models.json_replies import json_in
 from cqgen.models.scale_out.cluster import Cluster, RayBackend
 from cqgen.models.spec import ModelSpec
 from cqgen.models.usage import Meter
-from cqgen.runs import Run
-from cqgen.spool import Picked, Spool
+from cqgen.store.hashing import digest, seed_for
+from cqgen.store.runs import Run
+from cqgen.store.spool import Picked, Spool
 
 T = TypeVar("T")
 Result = TypeVar("Result", Reply, Scores)
@@ -236,11 +236,11 @@ def open_model(
 
 def open_backend(spec: ModelSpec, run: Run) -> Backend:
     if spec.prefix == "openai":
-        from cqgen.models.http import HttpBackend
+        from cqgen.models.remote.http import HttpBackend
 
         return HttpBackend(spec, partial(_note, run))
     if spec.prefix == "batch":
-        from cqgen.models.batch import BatchBackend
+        from cqgen.models.remote.batch import BatchBackend
 
         return BatchBackend(spec, run.folder / "batch")
     return in_process_backend(spec)

@@ -6,7 +6,7 @@ from typing import Any
 from cqgen.errors import CqgenError
 from cqgen.models.interface import Reply, Scores
 from cqgen.models.spec import ModelSpec
-from cqgen.runs import Run
+from cqgen.store.runs import Run
 
 _CHARACTERS_A_TOKEN = 4
 

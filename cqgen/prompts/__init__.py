@@ -7,7 +7,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 
 from cqgen.errors import InputError
-from cqgen.hashing import digest
+from cqgen.store.hashing import digest
 
 BUILT_IN = Path(__file__).parent
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.errors import InputError
-from cqgen.report import companions, comparison, evaluation, side_effects, stages
 from cqgen.report.document import Section
-from cqgen.report.paper import PAPER
+from cqgen.report.tables import companions, comparison, evaluation, side_effects, stages
+from cqgen.report.tables.paper import PAPER
 from cqgen.report.wording import COMPANIONS, label
-from cqgen.runs import MANIFEST, Manifest, read_manifest
-from cqgen.storage import read_json
+from cqgen.store.runs import MANIFEST, Manifest, read_manifest
+from cqgen.store.storage import read_json
 
 _TITLES = {
     "experiment": "Experiment",

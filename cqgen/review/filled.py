@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+from cqgen.data.files.tables import Row, read_rows
 from cqgen.data.labels import clean
-from cqgen.data.tables import Row, read_rows
 from cqgen.review.key import NO, YES, YES_NO, Key, Question
 
 _CODE = re.compile(r"q[0-9a-f]{12}")

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
-from cqgen.eval import sets
-from cqgen.eval.ad import AttitudeDetection
-from cqgen.intervals import average, estimate
-from cqgen.records import Candidate
+from cqgen.domain.records import Candidate
+from cqgen.eval.benchmarks.stories import sets
+from cqgen.eval.benchmarks.stories.ad import AttitudeDetection
 from cqgen.review.key import NO, YES, Key, Kind, Question
-from cqgen.storage import Row
+from cqgen.stats.intervals import average, estimate
+from cqgen.store.storage import Row
 from cqgen.tasks import selection
 from cqgen.tasks.extraction import CREDIT
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from cqgen.console import warn
+from cqgen.domain.records import Story
 from cqgen.eval.catalogue import tasks_for
 from cqgen.eval.settings import EvalSettings
 from cqgen.prompts import Prompts
-from cqgen.records import Story
-from cqgen.storage import Row
+from cqgen.store.storage import Row
 
 
 def items_by_story(task: str, stories: Sequence[Story], seed: int) -> dict[str, list[Row]]:

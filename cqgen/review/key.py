@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from cqgen.data.tables import read_mapping
+from cqgen.data.files.tables import read_mapping
+from cqgen.domain.records import FORMAT, Format, Story
 from cqgen.errors import InputError
-from cqgen.records import FORMAT, Format, Story
 from cqgen.settings import explain
 
 KEY = "key.json"

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from cqgen.data.new_files import new_files
+from cqgen.data.files.new_files import new_files
 from cqgen.data.stories import take
 from cqgen.errors import InputError
-from cqgen.hashing import digest
 from cqgen.review.key import KEY, Key, Kind, Question
 from cqgen.review.questions import INSTRUCTIONS, PARTS, Heading, Line, Part
 from cqgen.review.sheets import cells_of, write_csv, write_xlsx
-from cqgen.storage import write_json
+from cqgen.store.hashing import digest
+from cqgen.store.storage import write_json
 
 SHEETS = ("sheet.xlsx", "sheet.csv")
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from cqgen.console import note, warn
 from cqgen.data.stories import load_stories
+from cqgen.domain.records import Story, Turn, Value
 from cqgen.errors import InputError
-from cqgen.eval.finished import read_finished
-from cqgen.hashing import digest, rng_for
-from cqgen.records import Story, Turn, Value
+from cqgen.eval.results.finished import read_finished
 from cqgen.review.items import items_by_story
 from cqgen.review.key import NO, YES, YES_NO, Kind, Question
-from cqgen.storage import Row
+from cqgen.store.hashing import digest, rng_for
+from cqgen.store.storage import Row
 from cqgen.tasks.extraction import CREDIT
 
 _HOW = (

@@ -7,15 +7,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from cqgen.agreement import alpha, kappa
+from cqgen.domain.records import FORMAT
 from cqgen.errors import InputError
-from cqgen.intervals import average, estimate
-from cqgen.records import FORMAT
 from cqgen.review.filled import Filled, read_filled
 from cqgen.review.grades import SCORES, Answers, usable
 from cqgen.review.key import Key, Question, read_key
 from cqgen.review.questions import CHECKS
-from cqgen.storage import Row
+from cqgen.stats.agreement import alpha, kappa
+from cqgen.stats.intervals import average, estimate
+from cqgen.store.storage import Row
 
 
 def score(review: Path, sheets: Sequence[Path]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
 from openpyxl.worksheet.datavalidation import DataValidation
 from rich.cells import cell_len
 
-from cqgen.report.spreadsheets import inert
+from cqgen.report.render.spreadsheets import inert
 from cqgen.review.key import Question
 from cqgen.review.questions import Heading, Line
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.report.document import Cell, Section, Table, score
-from cqgen.report.terminal import print_section
+from cqgen.report.render.terminal import print_section
 from cqgen.report.wording import label
 
 _KEYS = {

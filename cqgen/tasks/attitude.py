@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from cqgen.hashing import rng_for
+from cqgen.domain.records import Mode, Story, Value
 from cqgen.prompts import Prompts
-from cqgen.records import Mode, Story, Value
-from cqgen.tasks.choices import read_choice
+from cqgen.store.hashing import rng_for
+from cqgen.tasks.parsing.choices import read_choice
 from cqgen.tasks.story import transcript
 
 _EXAMPLE_OPTIONS = 5

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from cqgen.domain.records import Candidate, Mode, Story
 from cqgen.prompts import Prompts
-from cqgen.records import Candidate, Mode, Story
-from cqgen.tasks.lists import read_list
+from cqgen.tasks.parsing.lists import read_list
 from cqgen.tasks.story import held_by_speaker
 
 LIMIT = 10

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cqgen.data.bank import load_bank
-from cqgen.hashing import digest, rng_for
+from cqgen.domain.records import Candidate, Mode, Statement, Story
+from cqgen.domain.scales import side_of
+from cqgen.domain.text import statement_key
 from cqgen.prompts import Prompts
-from cqgen.records import Candidate, Mode, Statement, Story
-from cqgen.scales import side_of
-from cqgen.tasks.picks import read_picks
+from cqgen.store.hashing import digest, rng_for
+from cqgen.tasks.parsing.picks import read_picks
 from cqgen.tasks.story import held_by_speaker, transcript
-from cqgen.text import statement_key
 
 CANDIDATES = 15
 

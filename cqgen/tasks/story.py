@@ -1,8 +1,8 @@
 """The start of every prompt. It depends on the story alone, so all of a story's questions share it."""
 
+from cqgen.domain.records import Candidate, Story
+from cqgen.domain.text import statement_key
 from cqgen.prompts import Prompts
-from cqgen.records import Candidate, Story
-from cqgen.text import statement_key
 
 
 def story_prefix(story: Story | None, prompts: Prompts) -> str:

@@ -7,17 +7,17 @@ from typing import Any
 
 from cqgen.console import warn
 from cqgen.data.stories import load_stories, take
+from cqgen.domain.records import Trace
 from cqgen.errors import InputError
-from cqgen.hashing import digest
 from cqgen.models import Reply, Request, open_model, user
 from cqgen.models.scale_out.cluster import open_cluster
 from cqgen.prompts import Prompts
-from cqgen.records import Trace
-from cqgen.runs import Run, open_run
-from cqgen.storage import Rows, write_json, write_rows
+from cqgen.store.hashing import digest
+from cqgen.store.runs import Run, open_run
+from cqgen.store.storage import Rows, write_json, write_rows
 from cqgen.tasks import attitude, selection
-from cqgen.tasks.replies import is_refusal, quotations_hold, without_thinking
-from cqgen.train.questions import TEMPLATES, Question, prompt_hash, questions_of
+from cqgen.tasks.parsing.replies import is_refusal, quotations_hold, without_thinking
+from cqgen.train.data.questions import TEMPLATES, Question, prompt_hash, questions_of
 from cqgen.train.settings import DistillSettings
 
 _CHUNK = 4096

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from cqgen.prompts import Prompts
-from cqgen.train.corpus import answers, gather
+from cqgen.train.adapters.provenance import read_training
+from cqgen.train.data.corpus import answers, gather
 from cqgen.train.job import Job, carry_out
-from cqgen.train.provenance import read_training
 from cqgen.train.settings import GrpoSettings
 
 
@@ -22,7 +22,7 @@ def train_grpo(settings: GrpoSettings, out: Path) -> Path:
     max_tokens = settings.max_tokens or (512 if mode == "reason" else 48 if "vs" in settings.tasks else 16)
 
     def train() -> None:
-        from cqgen.train import grpo_trainer
+        from cqgen.train.trl import grpo_trainer
 
         grpo_trainer.train(job, settings, max_tokens)
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from cqgen.errors import CqgenError
-from cqgen.models import local
+from cqgen.models.local import runtime
 from cqgen.models.spec import ModelSpec
 
 _MEMORY_ERRORS = ("out of memory", "can't allocate memory", "cache memory", "free memory on device")
@@ -15,10 +15,10 @@ _MEMORY_ERRORS = ("out of memory", "can't allocate memory", "cache memory", "fre
 
 def device_defaults(spec: ModelSpec) -> dict[str, Any]:
     """TRL turns on bfloat16 and checkpointing everywhere, and both are very slow on a CPU."""
-    cuda = local.device() == "cuda"
-    dtype = local.dtype_name(spec)
+    cuda = runtime.device() == "cuda"
+    dtype = runtime.dtype_name(spec)
     return {
-        "use_cpu": local.device() == "cpu",
+        "use_cpu": runtime.device() == "cpu",
         "bf16": cuda and dtype == "bfloat16",
         "fp16": cuda and dtype == "float16",
         "gradient_checkpointing": False,
@@ -76,7 +76,7 @@ def memory_advice(kind: str) -> Iterator[None]:
             "another trainer.vllm_gpu_memory_utilization or trainer.vllm_mode=server"
         )
         raise CqgenError(
-            f"training ran out of memory ({local.first_line(error)}). With --set, try "
+            f"training ran out of memory ({runtime.first_line(error)}). With --set, try "
             f"trainer.gradient_checkpointing=true; {batch}; or max_length=N, which leaves out longer rows. "
             "Otherwise use a smaller model."
         ) from None

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.console import warn
-from cqgen.models import local
-from cqgen.runs import Run, open_run
-from cqgen.train.corpus import Corpus, story_of
+from cqgen.models.local import runtime
+from cqgen.store.runs import Run, open_run
+from cqgen.train.data.corpus import Corpus, story_of
 from cqgen.train.settings import NoSignal, TrainSettings
 
 NO_SIGNAL = "no-signal.txt"
@@ -48,7 +48,7 @@ def carry_out(job: Job, inputs: Mapping[str, str], train: Callable[[], None]) ->
     """Call `train` unless the run is finished, and return the adapter's folder."""
     with ExitStack() as stack:
         if int(os.environ.get("RANK", "0")) == 0:
-            identity = local.identity(job.settings.model) | {"backend": "hf"}
+            identity = runtime.identity(job.settings.model) | {"backend": "hf"}
             job.run = stack.enter_context(open_run(job.out, job.kind, job.settings, inputs))
             job.run.use_model("student", identity)
         _meet()
@@ -66,7 +66,7 @@ def carry_out(job: Job, inputs: Mapping[str, str], train: Callable[[], None]) ->
 def process_state() -> Any:
     from accelerate import PartialState
 
-    return PartialState(cpu=local.device() == "cpu")
+    return PartialState(cpu=runtime.device() == "cpu")
 
 
 def _meet() -> None:
@@ -96,4 +96,4 @@ def _train(job: Job, train: Callable[[], None]) -> None:
         traceback.clear_frames(error.__traceback__)
         raise
     finally:
-        local.free_memory()
+        runtime.free_memory()

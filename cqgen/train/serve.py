@@ -17,10 +17,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from cqgen.console import warn
 from cqgen.errors import CqgenError, InputError
-from cqgen.models import local
-from cqgen.models.adapters import check_adapter
+from cqgen.models.local import runtime
+from cqgen.models.local.adapters import check_adapter
+from cqgen.models.local.vllm import QUIET, max_lora_rank, require_vllm
 from cqgen.models.spec import ModelSpec
-from cqgen.models.vllm import QUIET, max_lora_rank, require_vllm
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Server:
 
 def served_names(spec: ModelSpec) -> list[str]:
     """Replies are cached by URL and name, so a name must change whenever local weights do."""
-    revision = local.revision(spec)
+    revision = runtime.revision(spec)
     folder = Path(spec.target)
     base = f"{folder.resolve().name}-{revision[:8]}" if folder.is_dir() else spec.target
-    return [base, *([f"adapter-{local.adapter_digest(spec.adapter)[:8]}"] if spec.adapter else [])]
+    return [base, *([f"adapter-{runtime.adapter_digest(spec.adapter)[:8]}"] if spec.adapter else [])]
 
 
 def command(spec: ModelSpec, names: list[str], host: str, port: int, extra: Sequence[str]) -> list[str]:
@@ -44,7 +44,7 @@ def command(spec: ModelSpec, names: list[str], host: str, port: int, extra: Sequ
         "host": host,
         "port": port,
         "served-model-name": names[0],
-        "dtype": local.dtype_name(spec),
+        "dtype": runtime.dtype_name(spec),
         "generation-config": "vllm",
         "load-format": "safetensors",
         "default-chat-template-kwargs": json.dumps(spec.chat_template_kwargs),
@@ -84,7 +84,7 @@ def running(spec: ModelSpec, host: str, port: int, timeout: float, extra: Sequen
     try:
         _wait_until_ready(process, url, timeout)
         if spec.adapter and _first_tokens(url, names[0]) == _first_tokens(url, names[1]):
-            raise local.inert_adapter(spec)
+            raise runtime.inert_adapter(spec)
         yield Server(url, names, process)
     finally:
         _stop(process)

@@ -5,7 +5,7 @@ from pathlib import Path
 from cqgen.errors import InputError
 from cqgen.prompts import Prompts
 from cqgen.tasks.story import transcript
-from cqgen.train.corpus import Corpus, answers, gather, story_of, traces
+from cqgen.train.data.corpus import Corpus, answers, gather, story_of, traces
 from cqgen.train.job import Job, carry_out
 from cqgen.train.settings import SftSettings
 
@@ -30,7 +30,7 @@ def train_sft(settings: SftSettings, out: Path) -> Path:
     job = Job("sft", settings, settings.data, corpus, mode, out)
 
     def train() -> None:
-        from cqgen.train import sft_trainer
+        from cqgen.train.trl import sft_trainer
 
         sft_trainer.train(job, settings, held_out)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.data.stories import load_stories
-from cqgen.hashing import rng_for
-from cqgen.records import Story
-from cqgen.storage import read_json, write_json
+from cqgen.domain.records import Story
+from cqgen.store.hashing import rng_for
+from cqgen.store.storage import read_json, write_json
 
 HERE = Path(__file__).parent
 _WORDS = (500, 900)

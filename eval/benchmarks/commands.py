@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.bench import HERE, Bench, Result, long_stories
 from benchmarks.server import Server, serving
-from cqgen.storage import read_json, write_rows
+from cqgen.store.storage import read_json, write_rows
 
 _VALUES, _IN_FLIGHT = 5, 64
 # A process inherits its parent's peak memory, so a small one starts the command and measures it.

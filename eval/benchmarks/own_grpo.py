@@ -11,10 +11,10 @@ import torch
 from accelerate import Accelerator
 
 from cqgen import api
-from cqgen.models.branches import Branches
-from cqgen.storage import read_json, write_json
-from cqgen.train import rollouts
-from cqgen.train.grpo_trainer import StoryTrainer
+from cqgen.models.local.branches import Branches
+from cqgen.store.storage import read_json, write_json
+from cqgen.train.trl import rollouts
+from cqgen.train.trl.grpo_trainer import StoryTrainer
 
 job, result = read_json(Path(sys.argv[1])), Path(sys.argv[2])
 seconds: Counter[str] = Counter()

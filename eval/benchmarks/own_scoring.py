@@ -6,10 +6,11 @@ from pathlib import Path
 
 import torch
 
-from cqgen.models import ModelSpec, Question, Scoring, local, open_model
-from cqgen.runs import open_run
+from cqgen.models import ModelSpec, Question, Scoring, open_model
+from cqgen.models.local import runtime
 from cqgen.settings import StageSettings
-from cqgen.storage import read_json, write_json
+from cqgen.store.runs import open_run
+from cqgen.store.storage import read_json, write_json
 
 job, result = read_json(Path(sys.argv[1])), Path(sys.argv[2])
 spec = ModelSpec(name=f"hf:{job['model']}")
@@ -40,5 +41,5 @@ with open_run(result.with_suffix(""), "benchmark", StageSettings(), {}) as run: 
         scores = {one.id: one.logprobs for one in model.score(scorings)}
         seconds = time.perf_counter() - start
 found = [scores[question.id] for scoring in scorings for question in scoring.questions]
-tolerance = 1e-2 if local.dtype_name(spec) == "float32" else 1.0
+tolerance = 1e-2 if runtime.dtype_name(spec) == "float32" else 1.0
 write_json(result, {"seconds": seconds, "logprobs": found, "tokens": sum(tokens), "tolerance": tolerance})

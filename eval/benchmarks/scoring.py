@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.bench import Bench, Result, long_stories, speed_up
 from cqgen.models import ModelSpec
-from cqgen.models.chat import Chat
 from cqgen.models.interface import user
-from cqgen.models.prefixes import common_length
+from cqgen.models.local.chat import Chat
+from cqgen.models.local.prefixes import common_length
 from cqgen.prompts import Prompts
 from cqgen.tasks import attitude
 from cqgen.tasks.story import story_prefix

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from cqgen.hashing import rng_for
+from cqgen.store.hashing import rng_for
 
 _SIGMA = 0.7
 """Of the log-normal latency: one reply in a hundred takes four times the mean."""

@@ -7,12 +7,13 @@ from statistics import fmean
 
 from benchmarks.bench import Bench, Result, long_stories, speed_up
 from cqgen.data.stories import load_traces
-from cqgen.models import ModelSpec, local, user
-from cqgen.models.chat import Chat
+from cqgen.domain.records import Trace
+from cqgen.models import ModelSpec, user
+from cqgen.models.local import runtime
+from cqgen.models.local.chat import Chat
 from cqgen.prompts import Prompts
-from cqgen.records import Trace
-from cqgen.storage import read_json, read_rows, write_rows
-from cqgen.train import corpus
+from cqgen.store.storage import read_json, read_rows, write_rows
+from cqgen.train.data import corpus
 
 _VALUES = 5
 
@@ -26,7 +27,7 @@ def against_stock_sft(bench: Bench) -> Iterator[Result]:
         ("traces", corpus.traces(["ad"], prompts), [], 2),
     ]
     # A whole story's rows at once take more than 16 GiB in float32.
-    sizes = [1, 2, _VALUES] if local.device() == "cuda" else [1, 2]
+    sizes = [1, 2, _VALUES] if runtime.device() == "cuda" else [1, 2]
     for kind, read, flags, least in kinds:
         out = bench.out / f"sft-{kind}"
         command = ["train", "sft", data, "--model", f"hf:{bench.model}", "--epochs", 1, "--out", out, *flags]

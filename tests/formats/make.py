@@ -22,7 +22,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from cqgen.cli import app
 from cqgen.errors import WaitingForBatch
-from cqgen.storage import read_json, write_rows
+from cqgen.store.storage import read_json, write_rows
 
 EXPERIMENT = """\
 format: 1

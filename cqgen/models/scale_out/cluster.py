@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cqgen.console import note, warn
 from cqgen.errors import InputError
 from cqgen.models.interface import Reply, Request, Scores, Scoring
-from cqgen.models.prefixes import by_story
+from cqgen.models.local.prefixes import by_story
 from cqgen.models.scale_out.connection import connected, require_ray
 from cqgen.models.scale_out.placement import Placement, place
 from cqgen.models.scale_out.settings import RaySettings

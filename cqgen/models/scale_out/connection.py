@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
 from cqgen.errors import CqgenError, InputError
-from cqgen.models.local import first_line
+from cqgen.models.local.runtime import first_line
 
 _LOCAL = "local"
 

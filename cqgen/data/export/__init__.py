@@ -1,0 +1,1 @@
+"""`cqgen export`: stories in forms that other tools read."""

@@ -1,0 +1,1 @@
+"""Read rows from files and the hub, and write new files safely."""

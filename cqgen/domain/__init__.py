@@ -1,0 +1,1 @@
+"""The records, scales and text measures that every stage shares."""

@@ -1,0 +1,1 @@
+"""What `cqgen eval` can ask: the tasks on stories, and the companion benchmarks."""

@@ -1,0 +1,1 @@
+"""AD, VS and VE as benchmarks."""

@@ -1,0 +1,98 @@
+"""Value selection as a benchmark."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from cqgen.domain.records import Candidate
+from cqgen.eval.benchmark import Ask, status_of
+from cqgen.eval.benchmarks.stories import sets
+from cqgen.eval.benchmarks.stories.story_tasks import StoryTask
+from cqgen.stats.intervals import estimate, exactly
+from cqgen.store.storage import Row
+from cqgen.tasks import selection
+from cqgen.tasks.story import held_by_speaker
+
+_FEW_DISTRACTORS = 5
+
+
+class ValueSelection(StoryTask):
+    name = "vs"
+    metrics = sets.METRICS
+    headline = "f1"
+    identity = ("story", "cluster", "speaker", "candidates", "gold")
+    tokens = (128, 1536)
+
+    def asks(self) -> Iterator[Ask]:
+        for item in self._items():
+            yield from self._asks(item)
+
+    def _items(self) -> Iterator[selection.Item]:
+        seed, hard = self.settings.seed, self.settings.hard_distractors
+        pool = selection.pool_of(self.source)
+        topped_up = unasked = thin = own = 0
+        for story in self.stories.values():
+            items = selection.full_items(story, pool, seed, hard=hard)
+            topped_up += items != selection.items(story, pool, seed, hard=hard)
+            unasked += len(items) < max(len(held_by_speaker(story)), 1)
+            thin += any(len(item.candidates) - len(item.gold) < _FEW_DISTRACTORS for item in items)
+            own += any(not candidate.held for candidate in story.candidates)
+            yield from items
+        of = f"of {len(self.stories)} stories"
+        if unasked:
+            self.notes.append(
+                f"VS: {unasked} {of} get no item, or none for one of their characters. An item needs a "
+                f"held value, and room for a distractor among its {selection.CANDIDATES} candidates."
+            )
+        if thin:
+            self.notes.append(
+                f"VS: {thin} {of} have an item with fewer than {_FEW_DISTRACTORS} distractors, where "
+                "guessing scores high. Read the score against chance."
+            )
+        if hard and own:
+            self.notes.append(
+                f"The setting hard_distractors has no effect on {own} {of}: they bring their own candidates."
+            )
+        if topped_up:
+            self.notes.append(
+                f"The set has too few statements for {selection.CANDIDATES} VS candidates, so {topped_up} of "
+                f"{len(self.stories)} stories also draw distractors from the built-in bank. These may be "
+                "easier to rule out."
+            )
+
+    def _asks(self, item: selection.Item) -> Iterator[Ask]:
+        def question(speaker: str | None) -> str:
+            asked = replace(item, speaker=speaker)
+            return selection.question(asked, self.mode, self.prompts, hide_count=self.settings.hide_count)
+
+        row = self.row(item.id, item.story, item.speaker) | {
+            "candidates": [{"statement": one.statement, "attitude": one.attitude} for one in item.candidates],
+            "gold": [index + 1 for index in item.gold],
+        }
+        return self.with_controls(
+            row, item.story, [one.statement for one in item.candidates if one.held], question
+        )
+
+    def grade(self, row: Row) -> Row:
+        candidates = (Candidate(**one, held=n in row["gold"]) for n, one in enumerate(row["candidates"], 1))
+        item = selection.Item(row["id"], self.story_shown(row), row["speaker"], tuple(candidates))
+        picks = selection.read(item, row["reply"])
+        status = status_of(row, picks)
+        picks = picks if status == "ok" else None
+        grades = sets.UNGRADED if status == "too_long" else sets.graded(*selection.grade(item, picks))
+        answer = None if picks is None else [index + 1 for index in picks]
+        return row | {"answer": answer, "status": status} | grades
+
+    def baselines(self, rows: Sequence[Row]) -> dict[str, Any]:
+        # Picking the right number at random has the same expected precision and recall.
+        chance = exactly(fmean(len(row["gold"]) / len(row["candidates"]) for row in rows))
+        # The paper's formula pays for picking too many, so a model that names them all looks above chance.
+        everything = [row | sets.graded(len(row["gold"]) / len(row["candidates"]), 1.0) for row in rows]
+        return {
+            "chance": dict.fromkeys(self.metrics, chance),
+            "every_candidate": {name: estimate(metric, everything) for name, metric in self.metrics.items()},
+        }
+
+    def details(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
+        return {"too_many_picks": sum(len(row["answer"] or ()) > len(row["gold"]) for row in rows)}

@@ -1,0 +1,233 @@
+"""`cqgen compare`: paired differences between evaluations of the same items."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cqgen.errors import InputError
+from cqgen.eval.benchmark import Benchmark, scored
+from cqgen.eval.benchmarks.companion_settings import JUDGE_ROLES
+from cqgen.eval.benchmarks.rubric.benchmark import RUBRIC
+from cqgen.eval.catalogue import BENCHMARKS
+from cqgen.eval.metrics import sliced
+from cqgen.eval.results import ranks
+from cqgen.eval.results.finished import Finished, read_finished
+from cqgen.eval.results.verdict import verdict
+from cqgen.eval.runner import STORIES
+from cqgen.report.render.html import write_report
+from cqgen.report.wording import task_name
+from cqgen.settings import Settings
+from cqgen.stats.intervals import Metric, contrast, holm
+from cqgen.store.hashing import digest
+from cqgen.store.runs import MANIFEST, open_run, read_manifest
+from cqgen.store.storage import Row, write_json, write_rows
+
+COMPARISON = "comparison.json"
+PAIRED = "paired.jsonl"
+_OUTCOME = ("answer", "status", "score", "reply", "judgement", "verdict")
+_PROTOCOL = ("mode", "seed", "shots", "free_form", "hide_count", "max_tokens", "template")
+
+
+class _CompareSettings(Settings):
+    free = frozenset({"runs"})
+
+    runs: tuple[Path, ...]
+
+
+def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[str, Any]:
+    """Compare each run with the first, and return the content of comparison.json.
+
+    Its task keys hold the last run against the first; `against_first` holds every run's comparison.
+    `other` is a file of the runs' scores on another benchmark, to set their ranks against.
+    """
+    if len(runs) < 2:
+        raise InputError("compare needs at least two runs: the one before, then one or more after.")
+    finished = [read_finished(folder) for folder in runs]
+    names = _names(runs)
+    tasks = [BENCHMARKS[name] for name in finished[0].metrics if all(name in run.metrics for run in finished)]
+    if not tasks:
+        held = "; ".join(f"{run.folder} has {', '.join(run.metrics)}" for run in finished)
+        raise InputError(f"the runs share no task: {held}. Evaluate them with the same --task.")
+    aligned = {task.name: _aligned(task, finished) for task in tasks}
+    against: list[dict[str, Any]] = [{"run": name} for name in names[1:]]
+    notes = list(_notes(finished, names, [task.name for task in tasks]))
+    elsewhere = ranks.read_scores(other, names) if other else None
+    across = {}
+    for task in tasks:
+        items = aligned[task.name]
+        counted = [item for item in items if len(scored(item)) == len(item)]
+        if len(counted) < len(items):
+            notes.append(
+                f"{task_name(task.name)}: {len(items) - len(counted)} of {len(items)} items have no score in "
+                "some run, and are left out of every run's side of the comparison."
+            )
+        columns = [[item[number] for item in counted] for number in range(len(runs))]
+        for entry, found in zip(against, _compare_task(task, columns), strict=True):
+            entry[task.name] = found
+        across[task.name] = task.across(columns)
+        if elsewhere and counted:
+            pairs = [entry[task.name][task.headline] for entry in against]
+            scores = [pairs[0]["before"]["value"], *(pair["after"]["value"] for pair in pairs)]
+            found = ranks.against(scores, elsewhere, task.lower_is_better)
+            across[task.name]["other_benchmark"] = found | {"source": other}
+    comparison = {task.name: against[-1][task.name] | across[task.name] for task in tasks} | {
+        "runs": [_describe(name, run) for name, run in zip(names, finished, strict=True)],
+        "against_first": against,
+        "notes": notes,
+    }
+    inputs = {f"run {number}": digest(run.rows) for number, run in enumerate(finished, 1)}
+    _refuse_other_comparison(out, inputs)
+    with open_run(out, "compare", _CompareSettings(runs=tuple(runs)), inputs) as run:
+        run.manifest.notes = notes
+        if finished[0].stories:
+            write_rows(out / STORIES, finished[0].stories)
+        write_rows(out / PAIRED, (_paired_row(item) for items in aligned.values() for item in items))
+        write_json(out / COMPARISON, comparison)
+    write_report(out)
+    return comparison
+
+
+def _refuse_other_comparison(out: Path, inputs: dict[str, str]) -> None:
+    """A comparison is never resumed, so the run folder's advice to change a setting back would mislead."""
+    if (out / MANIFEST).is_file() and (out / COMPARISON).is_file() and read_manifest(out).inputs != inputs:
+        raise InputError(f"{out} holds a comparison of other runs. Choose a new --out.")
+
+
+def _names(runs: Sequence[Path]) -> list[str]:
+    """The shortest ends of the paths that tell the runs apart."""
+    paths = [folder.resolve().parts for folder in runs]
+    for depth in range(1, max(map(len, paths))):
+        names = ["/".join(parts[-depth:]) for parts in paths]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{parts[-1]} ({number})" for number, parts in enumerate(paths, 1)]
+
+
+def _aligned(task: type[Benchmark], runs: Sequence[Finished]) -> list[list[Row]]:
+    """For each item, its row in every run."""
+    by_id = [{row["id"]: row for row in run.rows if row["task"] == task.name} for run in runs]
+    first, turns = by_id[0], {story.id: story.turns for story in runs[0].stories}
+    for run, rows in zip(runs[1:], by_id[1:], strict=True):
+        cause = None
+        if lone := first.keys() ^ rows.keys():
+            cause = f"{len(lone)} are in only one of them, such as {min(lone)}"
+        elif unlike := [(key, f) for key in first for f in task.differences(first[key], rows[key])]:
+            cause = f"{unlike[0][0]} differs in its {unlike[0][1]}"
+        elif edited := [story.id for story in run.stories if turns.get(story.id, story.turns) != story.turns]:
+            cause = f"the text of story {edited[0]} differs"
+        if cause:
+            fix = "stories, with the same --limit, --seed and distractors"
+            if not run.stories:
+                fix = "source, with the same --language, --limit and --seed"
+                if (drafts := runs[0].folder / RUBRIC).is_file():
+                    fix += f"; {drafts} is a source that holds the first run's drafted criteria"
+            raise InputError(
+                f"{runs[0].folder} and {run.folder} were run on different items: {cause}. "
+                f"Evaluate both on the same {fix}."
+            )
+    return [task.in_common([rows[key] for rows in by_id]) for key in first]
+
+
+def _compare_task(task: type[Benchmark], runs: Sequence[Sequence[Row]]) -> list[dict[str, Any]]:
+    """Each later run against the first, with Holm's correction across runs and across all their slices."""
+    found = [_against(task, runs[0], after) for after in runs[1:]]
+    for name in task.metrics:
+        _adjust([one[name] for one in found if one[name]])
+    _adjust([part for one in found for parts in one["by"].values() for part in parts.values()])
+    return [
+        one | {"verdict": verdict(task.name, task.headline, one[task.headline], len(found), task.unit)}
+        for one in found
+    ]
+
+
+def _against(task: type[Benchmark], before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any]:
+    headline = task.metrics[task.headline]
+    by = {}
+    for field in task.slices:
+        # Both runs are cut by the first one's labels, so that a slice holds the same items in each.
+        parts = sliced(before, field)
+        if len(parts) > 1:
+            later = {row["id"]: row for row in after}
+            by[field] = {
+                name: {"items": len(part)} | (contrast(headline, part, [later[r["id"]] for r in part]) or {})
+                for name, part in parts.items()
+            }
+    return {
+        "items": len(before),
+        "headline": task.headline,
+        **{name: _where_defined(metric, before, after) for name, metric in task.metrics.items()},
+        "gain": _gain(task, before, after),
+        "by": by,
+    }
+
+
+def _where_defined(metric: Metric, before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any] | None:
+    """A run that attempts no question has no CGA, which is not a CGA of 0."""
+    defined = all(next(iter(metric.tally(rows)), None) for rows in (before, after))
+    return contrast(metric, before, after) if defined else None
+
+
+def _gain(task: type[Benchmark], before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any]:
+    """The difference in two parts that add up to it, by way of a run with only the readable items changed."""
+    pairs = list(zip(before, after, strict=True))
+    readable = [(was["status"] == "ok", now["status"] == "ok") for was, now in pairs]
+    between = [now if all(ok) else was for (was, now), ok in zip(pairs, readable, strict=True)]
+    headline = task.metrics[task.headline]
+    parts = {"answers": contrast(headline, before, between), "format": contrast(headline, between, after)}
+    changes = [_change(was, now) for was, now in pairs]
+    return {
+        name: part and {"difference": part["difference"], "p": part["p"]} for name, part in parts.items()
+    } | {
+        "became_readable": readable.count((False, True)),
+        "became_unreadable": readable.count((True, False)),
+        "fixed": changes.count("fixed"),
+        "broken": changes.count("broken"),
+    }
+
+
+def _adjust(family: Sequence[dict[str, Any]]) -> None:
+    for found, adjusted in zip(family, holm([found["p"] for found in family]), strict=True):
+        found["p_adjusted"] = adjusted
+
+
+def _change(before: Row, after: Row) -> str | None:
+    if before["score"] is None or after["score"] is None or abs(before["score"] - after["score"]) < 1e-9:
+        return None
+    return "fixed" if after["score"] > before["score"] else "broken"
+
+
+def _paired_row(rows: Sequence[Row]) -> Row:
+    facts = ("id", "task", "story", "speaker", "statement", "gold", "candidates", "prompt")
+    return {key: rows[0][key] for key in facts if key in rows[0]} | {
+        "change": _change(rows[0], rows[-1]) if len(scored(rows)) == len(rows) else None,
+        "runs": [{key: row[key] for key in _OUTCOME if key in row} for row in rows],
+    }
+
+
+def _describe(name: str, run: Finished) -> dict[str, Any]:
+    return {"name": name, "folder": str(run.folder), "config": run.manifest.config, "metrics": run.metrics}
+
+
+def _notes(runs: Sequence[Finished], names: Sequence[str], tasks: Sequence[str]) -> Iterator[str]:
+    configs = [run.manifest.config for run in runs]
+    protocol = {key: [config.get(key) for config in configs] for key in _PROTOCOL}
+    protocol["thinking_tokens"] = [
+        (config.get("model") or {}).get("thinking_tokens", 0) for config in configs
+    ]
+    for key, values in protocol.items():
+        if len(set(values)) > 1:
+            each = ", ".join(f"{name}: {value}" for name, value in zip(names, values, strict=True))
+            yield f"The runs differ in {key} ({each}), so a difference is not due to the model alone."
+    templates = ["the story prompt", "the instructions", *(f"the {task} prompts" for task in tasks)]
+    if len({tuple(map(run.manifest.inputs.get, templates)) for run in runs}) > 1:
+        yield "The runs used different prompt templates, so a difference is not due to the model alone."
+    panels = {digest([run.manifest.models.get(r) for r in JUDGE_ROLES if r != "drafter"]) for run in runs}
+    for task in tasks:
+        if task in ("ve", "msqa", "rubric") and len(panels) > 1:
+            name = task_name(task)
+            yield f"The runs had different judges, so a difference in {name} is not due to the model alone."
+    if lone := sorted({task for run in runs for task in run.metrics} - set(tasks)):
+        yield f"Not compared, because not every run has it: {', '.join(lone).upper()}."
+    for message in dict.fromkeys(message for run in runs for message in run.manifest.notes):
+        holders = [name for name, run in zip(names, runs, strict=True) if message in run.manifest.notes]
+        yield message if len(holders) == len(runs) else f"{', '.join(holders)}: {message}"

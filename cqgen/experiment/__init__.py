@@ -1,0 +1,1 @@
+"""`cqgen run`: every stage, from one config."""

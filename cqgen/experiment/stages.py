@@ -1,0 +1,158 @@
+"""The stages of `cqgen run`, in order. Each has a run folder of its own, and resumes by itself."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cqgen.console import note
+from cqgen.data.stories import load_stories
+from cqgen.errors import InputError
+from cqgen.eval.answers import PREDICTIONS, UNJUDGED
+from cqgen.eval.benchmarks.companion_settings import CompanionSettings
+from cqgen.eval.benchmarks.rubric.benchmark import RUBRIC
+from cqgen.eval.plan import plan_for
+from cqgen.eval.results.compare import compare
+from cqgen.eval.runner import evaluate
+from cqgen.eval.settings import EvalSettings
+from cqgen.eval.waiting import run_all
+from cqgen.experiment.settings import ExperimentSettings, Stages, stages_of
+from cqgen.generate.pipeline import generate
+from cqgen.generate.prepare import prepare
+from cqgen.models.model import open_backend
+from cqgen.prompts import Prompts
+from cqgen.report.render.html import write_report
+from cqgen.report.tables.side_effects import folders_for
+from cqgen.store.runs import Run, open_run
+from cqgen.store.storage import read_rows
+from cqgen.train.data.corpus import has_traces
+from cqgen.train.distill import distill
+from cqgen.train.grpo import train_grpo
+from cqgen.train.settings import GrpoSettings
+from cqgen.train.sft import train_sft
+
+S = TypeVar("S", EvalSettings, CompanionSettings, GrpoSettings)
+
+
+def run_experiment(settings: ExperimentSettings, out: Path) -> dict[str, Any]:
+    """Run or resume every stage in `out`, and return the content of compare/comparison.json."""
+    stages = stages_of(settings, out)
+    _check_inputs(stages, out)
+    with open_run(out, "experiment", settings, {}) as run:
+        run.manifest.notes = [*_subsets(stages), *settings.notes]
+        _check_models(stages, run)
+        if stages.generate:
+            with _stage("generate"):
+                made = generate(stages.generate, out / "generate")["generate"]
+            run.manifest.notes.insert(0, _what_was_made(made))
+        evaluations = [_evaluate(stages.eval, out / "before")]
+        if stages.distill:
+            with _stage("distill"):
+                distill(stages.distill, out / "distill")
+        adapter = settings.model.adapter
+        if stages.sft:
+            with _stage("sft"):
+                adapter = train_sft(stages.sft, out / "sft")
+            if stages.grpo and settings.evaluate_sft:
+                evaluations.append(_evaluate(_adapted(stages.eval, adapter), out / "after-sft"))
+        if stages.grpo:
+            with _stage("grpo"):
+                adapter = train_grpo(_adapted(stages.grpo, adapter), out / "grpo")
+        evaluations.append(_evaluate(_adapted(stages.eval, adapter), out / "after"))
+        comparison = compare(evaluations, out / "compare")
+        # These come last, so that a batch judge holds up no training.
+        folders = folders_for(out, [benchmark.task for benchmark in stages.side_effects])
+        run_all(
+            partial(_side_effect, benchmark, adapter, folder)
+            for benchmark, folder in zip(stages.side_effects, folders, strict=True)
+        )
+    write_report(out)
+    return comparison
+
+
+def _side_effect(settings: CompanionSettings, adapter: Path | None, folder: Path) -> None:
+    before, after = folder / "before", folder / "after"
+
+    def with_adapter() -> None:
+        # Both sides are judged by the criteria that the first drafts, so this one waits for those.
+        if any(any(read_rows(before / name)) for name in (UNJUDGED, PREDICTIONS)):
+            drafted = {"source": str(before / RUBRIC)} if (before / RUBRIC).is_file() else {}
+            _evaluate(_adapted(settings, adapter).model_copy(update=drafted), after, f"{folder.name}: ")
+
+    run_all([lambda: _evaluate(settings, before, f"{folder.name}: "), with_adapter])
+    compare([before, after], folder / "compare")
+
+
+def _check_inputs(stages: Stages, out: Path) -> None:
+    """Read every input that exists already, so that a slip in the last stage does not wait hours to show."""
+    sources = [stages.eval.stories]
+    if stages.generate:
+        planned = {plan.split for plan in prepare(stages.generate).plans}
+        if empty := [split for split in stages.generate.splits if split not in planned]:
+            raise InputError(f"generate.stories is too small to give the {empty[0]} split a story. Raise it.")
+    if stages.distill:
+        sources.append(stages.distill.stories)
+    if stages.sft:
+        sources += [*stages.sft.data, *filter(None, [stages.sft.validation])]
+    if stages.grpo:
+        sources += stages.grpo.stories
+    for source in dict.fromkeys(sources):
+        if not any(Path(source).is_relative_to(out / stage) for stage in ("generate", "distill")):
+            load_stories(source)
+    if stages.sft and not stages.sft.answers_only:
+        for data in (stages.sft.data, *([[stages.sft.validation]] if stages.sft.validation else [])):
+            given = [source for source in data if not Path(source).is_relative_to(out / "generate")]
+            if not any(source == str(out / "distill") or has_traces(source) for source in given):
+                raise InputError(
+                    f"sft: {', '.join(data)} has no traces. Use `distilled`, or set sft.answers_only."
+                )
+    for stage in (stages.generate, stages.distill, stages.sft, stages.grpo, stages.eval):
+        Prompts(stage.prompts if stage else None)
+    for benchmark in stages.side_effects:
+        plan_for(benchmark)
+
+
+def _check_models(stages: Stages, run: Run) -> None:
+    """A missing key or a mistyped name shows here, with no weights loaded."""
+    specs = [stages.eval.model, stages.eval.judge, stages.distill.teacher if stages.distill else None]
+    specs += [judge for benchmark in stages.side_effects for judge in benchmark.judges.values()]
+    for spec in filter(None, specs):
+        open_backend(spec, run).identity()
+
+
+def _subsets(stages: Stages) -> list[str]:
+    limited = {"distill": stages.distill, "sft": stages.sft, "grpo": stages.grpo, "eval": stages.eval}
+    sizes = [f"{name} {stage.limit}" for name, stage in limited.items() if stage and stage.limit]
+    return (
+        [f"Some stages use a seeded subset, of at most this many stories: {', '.join(sizes)}."]
+        if sizes
+        else []
+    )
+
+
+def _what_was_made(metrics: dict[str, Any]) -> str:
+    planned, written = metrics["funnel"][0]["values"], metrics["stories"]["written"]
+    if metrics["labels"]:
+        return f"Of {planned} labels planned for {written} new stories, {metrics['labels']} survived."
+    return f"No label of the {written} new stories survived the checks; the run went on without them."
+
+
+def _adapted(settings: S, adapter: Path | None) -> S:
+    assert settings.model
+    return settings.model_copy(update={"model": settings.model.model_copy(update={"adapter": adapter})})
+
+
+def _evaluate(settings: EvalSettings | CompanionSettings, out: Path, of: str = "") -> Path:
+    with _stage(of + out.name):
+        evaluate(settings, out)
+    return out
+
+
+@contextmanager
+def _stage(name: str) -> Iterator[None]:
+    note(f"\n== {name}")
+    started = time.monotonic()
+    yield
+    note(f"{name} took {time.monotonic() - started:.0f} s")

@@ -1,0 +1,1 @@
+"""Measure a checker's error rates on planted defects."""

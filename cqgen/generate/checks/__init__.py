@@ -1,0 +1,1 @@
+"""The ways to check that a story shows its values."""

@@ -1,0 +1,41 @@
+"""Open the checker that a run's settings name."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from cqgen.errors import InputError
+from cqgen.generate.checks.chat import ChatChecker
+from cqgen.generate.checks.entailment import EntailmentChecker
+from cqgen.generate.checks.findings import Checker
+from cqgen.generate.settings import CPU_CHECKER, CheckerSettings
+from cqgen.models import open_model
+from cqgen.models.local import runtime
+from cqgen.models.scale_out.cluster import Cluster
+from cqgen.prompts import Prompts
+from cqgen.store.runs import Run
+
+
+@contextmanager
+def open_checker(
+    settings: CheckerSettings, run: Run, prompts: Prompts, cluster: Cluster | None = None
+) -> Iterator[Checker]:
+    with open_model(settings.checker, run, "checker", settings.seed, cluster) as model:
+        if settings.checker.prefix != "nli":
+            yield ChatChecker(model, prompts)
+            return
+        from cqgen.models.local.embedding import Embedder
+
+        run.use_model("finder", runtime.identity(settings.finder))
+        yield EntailmentChecker(model, Embedder(settings.finder))
+
+
+def is_english(language: str) -> bool:
+    return language.casefold()[:3] in ("en", "en-", "en_", "eng")
+
+
+def require_language(settings: CheckerSettings, languages: Iterable[str]) -> None:
+    others = sorted(name for name in languages if not is_english(name))
+    if others and settings.checker.name == CPU_CHECKER:
+        raise InputError(
+            f"the default checker reads English alone, not {others[0]!r}. Name another with --checker."
+        )

@@ -1,0 +1,1 @@
+"""The ways to write a story from its plan."""

@@ -1,0 +1,134 @@
+"""A capable model writes a story in one reply, and edits it turn by turn."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from cqgen.domain.records import Story, Turn
+from cqgen.domain.scales import neutral_of
+from cqgen.domain.text import word_count
+from cqgen.generate.plan import Plan
+from cqgen.generate.settings import GenerateSettings
+from cqgen.generate.shapes import Strict
+from cqgen.generate.writers.interface import Drafts, Revision
+from cqgen.models import Model, Request, user
+from cqgen.models.json_replies import schema_of
+from cqgen.prompts import Prompts
+
+LENGTH_SLACK = 0.2
+"""Models cannot count words. The paper asks for 500 or more and drops stories under 400."""
+
+
+class _Line(Strict):
+    speaker: str
+    text: str
+
+
+class Conversation(Strict):
+    turns: list[_Line]
+
+
+class _Edit(Strict):
+    turn: int
+    becomes: list[_Line]
+
+
+class Edits(Strict):
+    edits: list[_Edit]
+
+
+class WholeWriter:
+    def __init__(self, model: Model, prompts: Prompts, settings: GenerateSettings) -> None:
+        self._model = model
+        self._prompts = prompts
+        self._settings = settings
+
+    def write(self, plans: Sequence[Plan]) -> Drafts:
+        by_id = {plan.id: plan for plan in plans}
+
+        def parse(key: str, data: Any) -> Story:
+            plan = by_id[key]
+            return plan.story(self._sound(plan, Conversation.model_validate(data).turns), plan.values)
+
+        return self._drafts([write_request(plan, self._prompts, self._settings) for plan in plans], parse)
+
+    def revise(self, step: Literal["repair", "twin"], round_: int, revisions: Sequence[Revision]) -> Drafts:
+        by_id = {revision.story.id: revision for revision in revisions}
+
+        def parse(key: str, data: Any) -> Story:
+            story = by_id[key].story
+            turns = self._sound(by_id[key].plan, _edited(story, Edits.model_validate(data).edits))
+            if tuple(turns) == story.turns:
+                raise ValueError("it changes nothing")
+            return story.model_copy(update={"turns": tuple(turns)})
+
+        requests = [revise_request(step, round_, r, self._prompts, self._settings) for r in revisions]
+        return self._drafts(requests, parse)
+
+    def _drafts(self, requests: list[Request], parse: Callable[[str, Any], Story]) -> Drafts:
+        return {
+            request.id: story or f"no usable reply; the last ended as {reply.finish}: {reply.text}"
+            for request, story, reply in self._model.ask(
+                requests, lambda request, data: parse(request.id, data)
+            )
+        }
+
+    def _sound(self, plan: Plan, lines: Sequence[_Line]) -> list[Turn]:
+        names = {name.casefold(): name for name in plan.cast}
+        spoken = {line.speaker.strip().casefold() for line in lines}
+        if spoken != set(names):
+            raise ValueError(f"the speakers must be exactly {', '.join(plan.cast)}")
+        least, most = self._settings.words
+        words = sum(word_count(line.text) for line in lines)
+        if not (1 - LENGTH_SLACK) * least <= words <= (1 + LENGTH_SLACK) * most:
+            raise ValueError(f"the conversation came to {words} words, and must have {least} to {most}")
+        return [
+            Turn(speaker=names[line.speaker.strip().casefold()], text=line.text.strip()) for line in lines
+        ]
+
+
+def write_request(plan: Plan, prompts: Prompts, settings: GenerateSettings) -> Request:
+    prompt = prompts.render("write_story", values=plan.values, **_fields(plan, settings))
+    return _request(plan.id, "write", prompt, Conversation, settings)
+
+
+def revise_request(
+    step: str, round_: int, revision: Revision, prompts: Prompts, settings: GenerateSettings
+) -> Request:
+    story = revision.story
+    prompt = prompts.render(
+        f"write_{step}",
+        turns=story.turns,
+        length=sum(word_count(turn.text) for turn in story.turns),
+        values=story.values,
+        findings=revision.findings,
+        faults=revision.faults,
+        **_fields(revision.plan, settings),
+    )
+    return _request(story.id, step, prompt, Edits, settings, sample=round_)
+
+
+def _fields(plan: Plan, settings: GenerateSettings) -> dict[str, Any]:
+    return {
+        "plan": plan,
+        "words": settings.words,
+        "any_neutral": any(neutral_of(value) for value in plan.values),
+    }
+
+
+def _request(
+    key: str, step: str, prompt: str, shape: type[Strict], settings: GenerateSettings, sample: int = 0
+) -> Request:
+    # Beside its JSON, a word takes under two tokens in English and up to five in other scripts.
+    tokens = 400 + settings.words[1] * (3 if settings.language.lower().startswith("en") else 6)
+    return Request(key, step, user(prompt), tokens, settings.temperature, 0.95, schema_of(shape), sample)
+
+
+def _edited(story: Story, edits: Sequence[_Edit]) -> list[_Line]:
+    replaced = {edit.turn: edit.becomes for edit in edits}
+    if len(replaced) < len(edits) or any(not 0 <= turn < len(story.turns) for turn in replaced):
+        raise ValueError(f"each edit must name a different turn from 0 to {len(story.turns) - 1}")
+    return [
+        line
+        for number, turn in enumerate(story.turns)
+        for line in replaced.get(number, [_Line(speaker=turn.speaker, text=turn.text)])
+    ]

@@ -1,0 +1,66 @@
+"""Whether an adapter belongs on a model. PEFT and vLLM both load one that matches only in part."""
+
+import warnings
+from pathlib import Path
+
+from cqgen.console import warn
+from cqgen.errors import InputError
+from cqgen.models.local import runtime
+from cqgen.models.spec import ModelSpec
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+def check_adapter(spec: ModelSpec) -> None:
+    """Refuse an adapter unless each of its weights has a place in the model, and each place a weight.
+
+    The model's weights are not read, so this is quick and serves every engine.
+    """
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    assert spec.adapter
+    try:
+        weights = load_file(spec.adapter / "adapter_model.safetensors")
+        needed, allowed = _places(spec)
+    except (OSError, KeyError, TypeError, ValueError, SafetensorError) as error:
+        raise misfit(spec, runtime.first_line(error)) from error
+    for name, weight in weights.items():
+        if name not in allowed:
+            raise misfit(spec, f"the model has no place for {name}")
+        if tuple(weight.shape) != allowed[name]:
+            raise misfit(spec, f"{name} has the shape {tuple(weight.shape)}, not {allowed[name]}")
+        if not weight.isfinite().all():
+            raise InputError(f"the adapter {spec.adapter} holds NaN or infinite weights. Train it again.")
+    if missing := sorted(needed.keys() - weights.keys()):
+        raise misfit(spec, f"it lacks {len(missing)} of {len(needed)} weights, such as {missing[0]}")
+    if not any(weight.any() for name, weight in weights.items() if ".lora_A." not in name):
+        raise runtime.inert_adapter(spec)
+
+
+def misfit(spec: ModelSpec, cause: str) -> InputError:
+    return InputError(
+        f"the adapter {spec.adapter} does not fit {spec.target}: {cause.rstrip('.')}. "
+        "Give the model that it was trained on."
+    )
+
+
+def _places(spec: ModelSpec) -> tuple[Shapes, Shapes]:
+    """The weights that the adapter's config calls for on this model; and those with the embeddings too."""
+    import torch
+    from peft import PeftConfig, get_peft_model, get_peft_model_state_dict
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    config = PeftConfig.from_pretrained(str(spec.adapter))
+    base = config.base_model_name_or_path
+    if base and base != spec.target and not Path(base).is_absolute() and not Path(spec.target).is_dir():
+        warn(f"the adapter {spec.adapter} was trained on {base}, not on {spec.target}.")
+    architecture = AutoConfig.from_pretrained(spec.target, **runtime.hub_arguments(spec))
+    # Some ways to initialise an adapter read the base weights, and there are none here.
+    config.init_lora_weights = True
+    with warnings.catch_warnings(action="ignore"):
+        with torch.device("meta"):
+            empty = AutoModelForCausalLM.from_config(architecture, trust_remote_code=spec.trust_remote_code)
+        model = get_peft_model(empty, config, low_cpu_mem_usage=True)
+        needed, allowed = (get_peft_model_state_dict(model, save_embedding_layers=s) for s in (False, True))
+    return {k: tuple(v.shape) for k, v in needed.items()}, {k: tuple(v.shape) for k, v in allowed.items()}

@@ -1,0 +1,165 @@
+"""What the in-process backends and the trainers share: the device, and the identity of weights."""
+
+import gc
+import os
+from pathlib import Path
+from typing import Any
+
+from cqgen.errors import CqgenError, InputError
+from cqgen.models.cache import Cache
+from cqgen.models.local import cpu
+from cqgen.models.spec import ModelSpec
+from cqgen.store.hashing import digest, file_digest
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+_MODEL_FILES = (".json", ".safetensors", ".jinja", ".model", ".txt", ".py")
+
+
+def device() -> str:
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def dtype_name(spec: ModelSpec) -> str:
+    """`auto` is float32 off CUDA, since most CPUs run bfloat16 about 100 times slower."""
+    import torch
+
+    if spec.dtype != "auto":
+        return spec.dtype
+    if device() != "cuda":
+        return "float32"
+    return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+
+
+def free_memory() -> None:
+    import torch
+
+    gc.collect()
+    cpu.return_freed_memory()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+
+
+def hub_arguments(spec: ModelSpec) -> dict[str, Any]:
+    return {"revision": spec.revision, "trust_remote_code": spec.trust_remote_code}
+
+
+def load_tokenizer(spec: ModelSpec) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        return AutoTokenizer.from_pretrained(spec.target, **hub_arguments(spec))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load the tokenizer of {spec.target}: {first_line(error)}") from error
+
+
+def load_weights(loader: Any, spec: ModelSpec) -> Any:
+    """Load with a transformers auto class, on the CPU, from safetensors alone: a pickle can run code."""
+    import torch
+    from safetensors import SafetensorError
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    if device() == "cpu":
+        cpu.keep_freed_memory()
+    dtype = getattr(torch, dtype_name(spec))
+    try:
+        model, report = loader.from_pretrained(
+            spec.target, dtype=dtype, use_safetensors=True, output_loading_info=True, **hub_arguments(spec)
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"cannot load {spec.target}: {first_line(error)}") from error
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(
+            f"{spec.target} has no weights for {missing[0]}, which would be random. "
+            "Is it the right kind of model for this role?"
+        )
+    return model
+
+
+def identity(spec: ModelSpec) -> dict[str, Any]:
+    """Names the exact weights without loading them."""
+    return {
+        "backend": spec.kind,
+        "model": spec.target,
+        "revision": revision(spec),
+        "adapter": adapter_digest(spec.adapter) if spec.adapter else None,
+        "dtype": dtype_name(spec),
+        "chat_template_kwargs": spec.chat_template_kwargs,
+    }
+
+
+def revision(spec: ModelSpec) -> str:
+    """A hub model's commit, or a hash of a folder's files."""
+    folder = Path(spec.target)
+    if folder.is_dir():
+        if (folder / "adapter_config.json").exists() and not (folder / "config.json").exists():
+            raise InputError(f"{folder} is an adapter. Give it to --adapter, and its base model to --model.")
+        if not (folder / "config.json").exists():
+            raise InputError(f"{folder} is not a model folder: it has no config.json.")
+        return digest({f.name: _remembered_digest(f) for f in folder.iterdir() if f.suffix in _MODEL_FILES})
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(spec.target, "config.json", revision=spec.revision)).parent.name
+    except Exception as error:  # The hub raises its HTTP client's errors as well as its own.
+        raise InputError(
+            f"{spec.target} is no folder, and the Hugging Face hub did not serve it ({first_line(error)}). "
+            "Check the name; for a gated model, run `hf auth login`."
+        ) from error
+
+
+def adapter_digest(folder: Path) -> str:
+    files = [folder / "adapter_config.json", folder / "adapter_model.safetensors"]
+    if missing := [file.name for file in files if not file.is_file()]:
+        hint = f" Did you mean {folder / 'adapter'}?" if (folder / "adapter").is_dir() else ""
+        raise InputError(f"{folder} is not a PEFT adapter: it has no {missing[0]}.{hint}")
+    return digest([file_digest(file) for file in files])
+
+
+def inert_adapter(spec: ModelSpec) -> InputError:
+    return InputError(
+        f"the adapter {spec.adapter} leaves {spec.target}'s log-probabilities unchanged, so its scores would "
+        "be the base model's. It is untrained, or was trained on another model."
+    )
+
+
+def nan_logits(name: str) -> CqgenError:
+    return CqgenError(f"{name} gave NaN logits. Set its dtype to float32 or bfloat16.")
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+
+
+def _remembered_digest(file: Path) -> str:
+    """Hashing gigabytes takes a while, so it is done once for each state of a file."""
+    stat = file.stat()
+    key = "file-" + digest(str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    cache = Cache()
+    try:
+        if not (known := cache.get(key)):
+            cache.put(key, known := file_digest(file))
+        return str(known)
+    finally:
+        cache.close()
+
+
+class LazyBackend:
+    """A backend whose weights are the cached property `_model`: loaded on first use, dropped on closing."""
+
+    halted = False
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+
+    def identity(self) -> dict[str, Any]:
+        return identity(self._spec)
+
+    def close(self) -> None:
+        if self.__dict__.pop("_model", None) is not None:
+            free_memory()

@@ -1,0 +1,88 @@
+"""Sequences that share a prefix, laid out in one row so that a model computes each shared token once.
+
+The row is their prefix tree in depth-first order. A token sees only its ancestors and its position is its
+depth, so every sequence gets exactly the result that it would get alone.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from cqgen.models.local.cpu_attention import ATTENTION
+from cqgen.models.local.prefixes import common_length
+
+_NOT_PLAIN_ATTENTION = re.compile(r"mamba|block_type|attention_chunk_size")
+
+
+class Tree:
+    def __init__(self, sequences: Sequence[list[int]]) -> None:
+        self.tokens: list[int] = []
+        self.depths: list[int] = []
+        self.ends: list[int] = []
+        """For each token, the place just past its last descendant."""
+        self.paths: list[list[int]] = [[] for _ in sequences]
+        """For each sequence, the places of its tokens."""
+        path: list[int] = []
+        previous: list[int] = []
+        for index in sorted(range(len(sequences)), key=sequences.__getitem__):
+            sequence = sequences[index]
+            shared, previous = common_length(previous, sequence), sequence
+            start = len(self.tokens)
+            self.tokens += sequence[shared:]
+            self.depths += range(shared, len(sequence))
+            self.ends += [0] * (len(sequence) - shared)
+            path = self.paths[index] = path[:shared] + list(range(start, len(self.tokens)))
+            for place in path:
+                self.ends[place] = len(self.tokens)
+
+
+def ancestry(ends: torch.Tensor) -> torch.Tensor:
+    """Whether token i may see token j, at [row, i, j]."""
+    places = torch.arange(ends.size(-1), device=ends.device)
+    return (places[None, :] <= places[:, None]) & (places[:, None] < ends[:, None, :])
+
+
+def additive(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """A 4-D mask in the form that both eager attention and SDPA take."""
+    mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
+    return mask.masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
+
+
+def attends_fully(config: Any) -> bool:
+    """Whether every layer attends to all earlier tokens by mask and position ids alone."""
+    text = config.get_text_config()
+    if getattr(text, "alibi", False) or not hasattr(text, "max_position_embeddings"):
+        return False
+    if any(value and _NOT_PLAIN_ATTENTION.search(name) for name, value in vars(text).items()):
+        return False
+    if layers := getattr(text, "layer_types", None) or getattr(text, "attention_layers", None):
+        return set(layers) == {"full_attention"}
+    return not getattr(text, "sliding_window", None)
+
+
+def obstacle(model: Any, both_ways: Callable[[], Sequence[torch.Tensor]]) -> str | None:
+    """Why a tree would change this model's results; None if it would not.
+
+    A config does not name every layer that mixes tokens by other means, so the claim is also tried:
+    `both_ways` gives the log-probabilities of a few tokens, in a tree and apart.
+    """
+    if not attends_fully(model.config):
+        return "some of its layers use a sliding window, recurrence or ALiBi"
+    if (attention := model.config._attn_implementation) not in ("sdpa", "eager", ATTENTION):
+        return f"{attention} takes no custom mask"
+    training = model.training
+    try:
+        with torch.no_grad():
+            model.eval()
+            together, apart = both_ways()
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+        return "it takes no custom mask"
+    finally:
+        model.train(training)
+    tolerance = 1e-3 if model.dtype == torch.float32 else 0.5
+    same = together.shape == apart.shape and torch.allclose(together, apart, atol=tolerance, rtol=0)
+    return None if same else "it gives other results packed"

@@ -1,0 +1,45 @@
+"""The fields of a request that a server may refuse, and what is sent in their place."""
+
+import re
+from collections.abc import Set
+
+from cqgen.models.remote import wire
+
+INSTEAD = {
+    "max_tokens": "max_completion_tokens in its place",
+    "temperature": "no temperature, so its replies are not greedy",
+    "top_p": "no top_p",
+    "seed": "no seed",
+    "json_schema": "json_object, with the schema in the prompt",
+    "json_object": "no response_format",
+}
+
+
+def refused_field(sent: wire.Body, error: str) -> str | None:
+    """The field that an error blames, if it can be done without.
+
+    The one named first is taken, because some errors go on to quote the whole request.
+    """
+    names: dict[str, str] = {
+        field: rf"\b{field}\b" for field in ("temperature", "top_p", "seed") if field in sent
+    }
+    if "max_tokens" in sent and "max_completion_tokens" in error:
+        names["max_tokens"] = r"\bmax_tokens\b"
+    if (shape := (sent.get("response_format") or {}).get("type")) in INSTEAD:
+        names[shape] = r"response[_ ]format|json[_ ](schema|object|mode)|structured[_ ]output"
+    places = {
+        field: found.start() for field, name in names.items() if (found := re.search(name, error, re.I))
+    }
+    return min(places, key=places.__getitem__, default=None)
+
+
+def without(refused: Set[str], body: wire.Body) -> wire.Body:
+    sent = {key: value for key, value in body.items() if key not in refused}
+    if "max_tokens" in refused and "max_tokens" in body:
+        sent["max_completion_tokens"] = body["max_tokens"]
+    if "json_schema" in refused and (shape := (body.get("response_format") or {}).get("json_schema")):
+        sent["messages"] = wire.with_schema_in_words(body["messages"], shape.get("schema", {}))
+        sent["response_format"] = {"type": "json_object"}
+    if "json_object" in refused and sent.get("response_format") == {"type": "json_object"}:
+        del sent["response_format"]
+    return sent

@@ -1,0 +1,210 @@
+"""OpenAI, or any server that speaks its chat-completions protocol."""
+
+import json
+import random
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
+from functools import partial
+from typing import Any, TypeVar
+
+import openai
+
+from cqgen.errors import CqgenError, InputError
+from cqgen.models.interface import Failure, Finish, Question, Reply, Request, Scores, Scoring
+from cqgen.models.remote import fallbacks, wire
+from cqgen.models.remote.client import api_key, connect, key_variable
+from cqgen.models.remote.pool import in_flight
+from cqgen.models.spec import ModelSpec
+
+Result = TypeVar("Result", Reply, Scores)
+
+FIRST_DELAY = 0.25
+LONGEST_DELAY = 120.0
+_TRIES_WHILE_UNREACHED = 4
+_FAILURES_IN_A_ROW = 20
+_SHORTEST_SECRET = 12
+"""A shorter key is a placeholder such as EMPTY, and may be an ordinary word of a reply."""
+
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
+_NO_SUCH_MODEL = re.compile(
+    r"model_not_found|model.{0,80}not (found|exist)|(invalid|unknown|not a valid) model", re.IGNORECASE
+)
+
+
+class HttpBackend:
+    halted = False
+
+    def __init__(self, spec: ModelSpec, note: Callable[[str], None]) -> None:
+        self._spec = spec
+        self._note = note
+        self._key = api_key(spec)
+        self._refused: set[str] = set()
+        self._reached = False
+        self._client: openai.OpenAI | None = None
+
+    def identity(self) -> dict[str, Any]:
+        spec = self._spec
+        named = {"backend": "openai", "model": spec.target, "url": spec.url, "extra_body": spec.extra_body}
+        return named | {"revision": spec.revision} if spec.revision else named
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+            self._client = None
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Reply | Failure]:
+        def one(request: Request, stop: threading.Event) -> Reply | Failure:
+            body = wire.generation_body(self._spec, request)
+            read, empty = partial(wire.read_reply, request.id), partial(Reply, request.id, "")
+            return self._send(request.id, body, read, empty, stop)
+
+        return self._run(partial(one, request) for request in requests)
+
+    def score(self, requests: Sequence[Scoring]) -> Iterator[Scores | Failure]:
+        def one(prefix: str, question: Question, stop: threading.Event) -> Scores | Failure:
+            body = wire.scoring_body(self._spec, prefix, question)
+            blank: list[float | None] = [None] * len(question.labels)
+            read, empty = partial(wire.read_scores, self._spec, question), partial(Scores, question.id, blank)
+            return self._send(question.id, body, read, empty, stop)
+
+        return self._run(partial(one, s.prefix, question) for s in requests for question in s.questions)
+
+    def _run(
+        self, jobs: Iterable[Callable[[threading.Event], Result | Failure]]
+    ) -> Iterator[Result | Failure]:
+        self._client = self._client or connect(self._spec, self._key)
+        failures = 0
+
+        def halted() -> bool:
+            return self.halted or failures >= _FAILURES_IN_A_ROW
+
+        for result in in_flight(jobs, self._spec.concurrency, halted, self._spec.url):
+            if isinstance(result, Failure):
+                failures += 1
+            else:
+                failures = 0
+                for note in result.notes:
+                    self._note(note)
+            yield result
+
+    def _send(
+        self,
+        request_id: str,
+        body: wire.Body,
+        read: Callable[[Any], Result],
+        empty: Callable[[Finish], Result],
+        stop: threading.Event,
+    ) -> Result | Failure:
+        """The one retry layer."""
+        refused: set[str] = set()
+        tries = 0
+        while True:
+            refused |= self._refused
+            sent = fallbacks.without(refused, body)
+            delay = FIRST_DELAY * 2 ** min(tries, 10) * random.uniform(1, 1.5)
+            try:
+                result = read(self._post(sent))
+            except openai.APIStatusError as error:
+                self._reached = True
+                status, text = error.status_code, error.response.text
+                if status in (400, 403, 413, 422):
+                    if finish := wire.finish_for_error(text):
+                        return empty(finish)
+                    if (field := fallbacks.refused_field(sent, text)) and field not in refused:
+                        refused.add(field)
+                        continue
+                cause = self._quoted(f"HTTP {status}: {text}")
+                self._raise_if_fatal(status, sent, text, cause)
+                if status < 500 and status not in (408, 409, 425, 429):
+                    return Failure(request_id, cause)
+                delay = max(delay, _retry_after(error.response.headers))
+            except openai.APIConnectionError as error:
+                cause = self._quoted(f"{error.message} ({error.__cause__})")
+                if type(error.__cause__).__name__.startswith(("Connect", "Proxy")):
+                    self._raise_if_unreached(tries, self._quoted(str(error.__cause__)))
+            except _WebPage as error:
+                cause = str(error)
+                self._raise_if_unreached(tries, cause)
+            except (ValueError, RecursionError) as error:
+                cause = self._quoted(f"a bad body: {error}")
+            else:
+                self._reached = True
+                # A guess at what an error meant applies to other requests only once it has worked.
+                self._refused.update(refused)
+                return replace(result, notes=self._notes(refused))
+            tries += 1
+            if tries > self._spec.retries or stop.wait(min(delay, LONGEST_DELAY)):
+                return Failure(request_id, cause)
+
+    def _post(self, body: wire.Body) -> Any:
+        assert self._client
+        text = self._client.post("/chat/completions", body=body, cast_to=bytes).decode(errors="replace")
+        if text.lstrip().startswith("<"):
+            raise _WebPage("it answers with a web page")
+        if self._key and len(self._key) >= _SHORTEST_SECRET:
+            text = text.replace(self._key, "***")
+        return json.loads(text)
+
+    def _raise_if_unreached(self, tries: int, cause: str) -> None:
+        """A server that has never answered gets few tries, since the URL is the likely fault."""
+        if not self._reached and tries + 1 >= min(_TRIES_WHILE_UNREACHED, self._spec.retries + 1):
+            raise CqgenError(
+                f"cannot reach a model at {self._spec.url}: {cause}. Is the server up, and the URL right?"
+            ) from None
+
+    def _raise_if_fatal(self, status: int, sent: wire.Body, text: str, cause: str) -> None:
+        """Raise for an error that every other request would meet too."""
+        name = self._spec.name
+        if status == 402 or _NO_CREDIT.search(text):
+            error = CqgenError(
+                f"the account behind {name} is out of credit. Top it up and repeat the command."
+            )
+        elif status in (400, 403, 422) and "logprobs" in sent and "logprobs" in text.lower():
+            error = wire.no_logprobs(self._spec)
+        elif status in (401, 403):
+            variable = key_variable(self._spec)
+            fix = f"Check {variable}." if variable else "Name the variable that holds its key in api_key_env."
+            # The text of a 401 often shows part of the key.
+            error = InputError(f"{name} refused the key ({'HTTP 401' if status == 401 else cause}). {fix}")
+        elif status < 400:
+            error = InputError(f"{name} redirects elsewhere (HTTP {status}). Give the URL that it leads to.")
+        elif status in (404, 405, 501) or (status in (400, 422) and _NO_SUCH_MODEL.search(text)):
+            error = InputError(
+                f"{name} was not found ({cause}). Check the name, and that the URL ends in /v1."
+            )
+        else:
+            return
+        # The client's own exception holds the server's text, key and all.
+        raise error from None
+
+    def _notes(self, refused: set[str]) -> tuple[str, ...]:
+        return tuple(
+            f"{self._spec.name} refused {field}, and is sent {instead}."
+            for field, instead in fallbacks.INSTEAD.items()
+            if field in refused
+        )
+
+    def _quoted(self, text: str) -> str:
+        """A server's words as one short line, without the key, which some servers echo."""
+        line = " ".join((text.replace(self._key, "***") if self._key else text).split())
+        return "".join(filter(str.isprintable, line[:300]))
+
+
+class _WebPage(Exception):
+    """The URL leads to a site, or to a proxy's error page."""
+
+
+def _retry_after(headers: Any) -> float:
+    """The seconds that a server asks us to wait."""
+    with suppress(ValueError):
+        return float(headers.get("retry-after-ms", "")) / 1000
+    with suppress(ValueError):
+        return float(headers.get("retry-after", 0))
+    with suppress(ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return 0.0

@@ -1,0 +1,1 @@
+"""A report in the terminal, as a page and as exported files."""

@@ -1,0 +1,165 @@
+"""The data behind the story browser: stories by pair, each label with what every run made of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from cqgen.report.document import Section
+from cqgen.store.spool import Picked, Spool
+from cqgen.store.storage import Row, read_json, read_rows
+
+MAX_STORIES = 5_000
+_REPLY_ENDS = 700
+_CHECKS = ("incorporated", "consistent", "implicit", "recovered")
+_FILTERS = {
+    "fixed": "fixed",
+    "broken": "broken",
+    "wrong": "wrong",
+    "unread": "no readable answer",
+    "right": "right",
+    "dropped": "dropped labels",
+    "failed": "failed a check",
+    "unchecked": "a check has no verdict",
+    "differs": "differs between twins",
+}
+
+
+def browser_data(section: Section) -> dict[str, Any] | None:
+    """None where the run has no stories to show."""
+    folder = section.folder
+    if section.kind not in ("eval", "compare", "generate", "check"):
+        return None
+    stories, pairs = _grouped(read_rows(folder / "stories.jsonl"), lambda row: row.get("pair") or row["id"])
+    if not pairs:
+        return None
+    names, trained = _runs(section)
+    results, of_story = _grouped(_results(folder, section.kind), lambda row: row["story"])
+    shown: Spool[list[dict[str, Any]]] = Spool()
+    tags: Counter[str] = Counter()
+    count = 0
+    for places in pairs.values():
+        if count < MAX_STORIES:
+            twins = list(Picked(stories, places))
+            pair = [_story(story, twins, list(Picked(results, of_story[story["id"]]))) for story in twins]
+            tags.update(tag for story in pair for entry in story["entries"] for tag in entry["tags"])
+            shown.append(pair)
+            count += len(pair)
+    filters = _FILTERS | ({"fixed": "fixed by training", "broken": "broken by training"} if trained else {})
+    if len(names) > 1:
+        filters |= {tag: f"{filters[tag]} in {names[-1]}" for tag in ("wrong", "unread", "right")}
+    return {
+        "runs": names,
+        "filters": [[tag, f"{name} ({tags[tag]:,})"] for tag, name in filters.items() if tags[tag]],
+        "pairs": shown,
+        "omitted": len(stories) - count,
+    }
+
+
+def _grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> tuple[Spool[Row], dict[str, list[int]]]:
+    """The rows, and the places of those that share each key."""
+    kept: Spool[Row] = Spool()
+    places = defaultdict(list)
+    for row in rows:
+        places[key(row)].append(kept.append(row))
+    return kept, places
+
+
+def _runs(section: Section) -> tuple[list[str], bool]:
+    """The names of the runs that answered, and whether the last is the first with an adapter."""
+    path = section.folder / "comparison.json"
+    if not path.is_file():
+        return ["answer"], False
+    runs = read_json(path)["runs"]
+    first, last = (runs[at]["config"]["model"] for at in (0, -1))
+    trained = first["name"] == last["name"] and last["adapter"] not in (None, first["adapter"])
+    return [run["name"] for run in runs], trained
+
+
+def _results(folder: Path, kind: str) -> Iterable[Row]:
+    if kind == "compare":
+        return read_rows(folder / "paired.jsonl")
+    return (row | {"runs": [row]} for row in read_rows(folder / "predictions.jsonl"))
+
+
+def _story(story: Row, pair: Sequence[Row], results: Sequence[Row]) -> dict[str, Any]:
+    answered = {(row["statement"], row["speaker"]): row for row in results if row["task"] == "ad"}
+    attitudes = defaultdict(set)
+    for value in (value for twin in pair for value in twin["values"]):
+        attitudes[_key(value)].add(value["attitude"])
+    entries = []
+    for value in story["values"]:
+        entry = _label(value, answered.get(_key(value)))
+        entry["tags"] += ["differs"] if len(attitudes[_key(value)]) > 1 else []
+        entries.append(entry)
+    for value in story.get("dropped", ()):
+        entries.append(_label(value, None) | {"tags": ["dropped"], "remark": _why_dropped(value)})
+    entries += [_set_item(row) for row in results if row["task"] != "ad"]
+    return {
+        "id": story["id"],
+        "category": story.get("category"),
+        "language": story.get("language"),
+        "setting": story.get("setting"),
+        "turns": [[turn["speaker"], turn["text"]] for turn in story["turns"]],
+        "entries": entries,
+    }
+
+
+def _key(value: Row) -> tuple[str, str | None]:
+    return value["statement"], value.get("speaker")
+
+
+def _why_dropped(value: Row) -> str:
+    return "Dropped: " + ("; ".join(value.get("reasons") or ()) or "no reason was recorded")
+
+
+def _label(value: Row, result: Row | None) -> dict[str, Any]:
+    checks = value.get("checks") or {}
+    failed = [name for name in _CHECKS if checks.get(name) is False]
+    open_ = [name for name in _CHECKS if checks and checks.get(name) is None]
+    remarks = {"Failed": failed, "No verdict": open_}
+    return {
+        "title": value["statement"],
+        "speaker": value.get("speaker"),
+        "gold": value["attitude"],
+        "evidence": value.get("evidence", []),
+        "remark": " ".join(f"{what}: {', '.join(names)}." for what, names in remarks.items() if names),
+        "runs": [_outcome(run, run["answer"]) for run in result["runs"]] if result else [],
+        "tags": (_tags(result) if result else []) + ["failed"] * bool(failed) + ["unchecked"] * bool(open_),
+    }
+
+
+def _set_item(row: Row) -> dict[str, Any]:
+    if row["task"] == "vs":
+        title, gold = "Value selection", ", ".join(map(str, row["gold"]))
+        answers = [", ".join(map(str, run["answer"] or ())) for run in row["runs"]]
+    else:
+        title, gold = "Value extraction", f"{len(row['gold'])} values"
+        answers = [" • ".join(run["answer"] or ()) for run in row["runs"]]
+    return {
+        "title": title,
+        "speaker": row["speaker"],
+        "gold": gold,
+        "evidence": [],
+        "candidates": [f"{one['statement']} — {one['attitude']}" for one in row.get("candidates", ())],
+        "runs": [_outcome(run, answer) for run, answer in zip(row["runs"], answers, strict=True)],
+        "tags": _tags(row),
+    }
+
+
+def _outcome(run: Row, answer: str | None) -> dict[str, Any]:
+    reply = run.get("reply") or ""
+    if len(reply) > 3 * _REPLY_ENDS:
+        reply = (
+            f"{reply[:_REPLY_ENDS]}\n[… shortened; predictions.jsonl has it whole …]\n{reply[-_REPLY_ENDS:]}"
+        )
+    said = answer if run["status"] == "ok" else run["status"].replace("_", " ")
+    return {"answer": said, "score": run["score"], "reply": reply}
+
+
+def _tags(result: Row) -> list[str]:
+    last = result["runs"][-1]
+    tags = [result["change"]] if result.get("change") else []
+    if last["score"] is not None:
+        tags.append("right" if last["score"] == 1 else "wrong")
+    return tags + ["unread"] * (last["status"] in ("unparsed", "truncated", "refused"))

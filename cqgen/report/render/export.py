@@ -1,0 +1,92 @@
+"""A report's tables as CSV and Markdown."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from cqgen.errors import InputError
+from cqgen.report.document import Cell, Interval, P, Table, text_of
+from cqgen.report.render.spreadsheets import inert
+from cqgen.report.sections import sections_of
+from cqgen.store.storage import write_text
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~]")
+
+
+def write_csv(folder: Path, out: Path) -> list[Path]:
+    """One file a table, numbered in the report's order."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --csv a folder.")
+    tables = [(section, table) for section in sections_of(folder) for table in section.tables]
+    files = {
+        out / f"{number:02}-{section.kind}-{slug(table.title)}.csv": csv_text(table)
+        for number, (section, table) in enumerate(tables, 1)
+    }
+    _write_new(files, "--csv")
+    return list(files)
+
+
+def write_markdown(folder: Path, out: Path) -> Path:
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --markdown a file name.")
+    blocks = []
+    for section in sections_of(folder):
+        blocks.append(f"## {_escaped(section.title)}")
+        blocks += [_escaped(line) for line in (*section.facts, *section.verdicts)]
+        blocks += [f"> {_escaped(message)}" for message in section.notes]
+        for table in section.tables:
+            blocks += [f"### {_escaped(table.title)}", _markdown(table), _escaped(table.caption)]
+    _write_new({out: "\n\n".join(filter(None, blocks)) + "\n"}, "--markdown")
+    return out
+
+
+def _write_new(files: Mapping[Path, str], flag: str) -> None:
+    """All or none. A file may be there already only with this very text, as after the same command."""
+    for path, text in files.items():
+        if path.exists() and not (path.is_file() and path.read_bytes() == text.encode(errors="replace")):
+            raise InputError(f"{path} is already there, and is left as it is. Give {flag} a new name.")
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_text(path, text)
+
+
+def slug(title: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:50].strip("-")
+
+
+def csv_text(table: Table) -> str:
+    """An interval takes three columns, and numbers keep their full precision."""
+    wide = [any(isinstance(row[at], Interval) for row in table.rows) for at in range(len(table.columns))]
+    header: list[Cell] = []
+    for name, is_wide in zip(table.columns, wide, strict=True):
+        name = name.removesuffix(" [95% interval]")
+        header += [name, f"{name} low", f"{name} high"] if is_wide else [name]
+    lines = [header] + [
+        [part for cell, is_wide in zip(row, wide, strict=True) for part in _parts(cell, is_wide)]
+        for row in table.rows
+    ]
+    text = io.StringIO()
+    csv.writer(text).writerows([inert(c) if isinstance(c, str) else c for c in line] for line in lines)
+    return text.getvalue()
+
+
+def _parts(cell: Cell, wide: bool) -> Sequence[Cell]:
+    if isinstance(cell, Interval):
+        return cell.value, cell.low, cell.high
+    plain = cell.value if isinstance(cell, P) else cell
+    return (plain, None, None) if wide else (plain,)
+
+
+def _markdown(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    rows = [line(_escaped(c) if isinstance(c, str) else text_of(c) for c in row) for row in table.rows]
+    rule = line(["---", *["--:"] * (len(table.columns) - 1)])
+    return "\n".join([line(map(_escaped, table.columns)), rule, *rows])
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

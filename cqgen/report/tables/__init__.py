@@ -1,0 +1,1 @@
+"""The tables of each kind of run."""

@@ -1,0 +1,1 @@
+"""Read an answer from a model's reply."""

@@ -1,0 +1,1 @@
+"""Attach, describe and merge LoRA adapters."""

@@ -1,0 +1,150 @@
+"""What a trainer learns from: the usable questions of several sources, story by story."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cqgen.data.stories import STARTER, load_stories, load_traces, story_file, take
+from cqgen.domain.records import Mode, Story
+from cqgen.errors import InputError
+from cqgen.prompts import Prompts
+from cqgen.store.hashing import digest
+from cqgen.store.runs import MANIFEST, read_manifest
+from cqgen.tasks.selection import pool_of
+from cqgen.train.data.questions import Question, prompt_hash, questions_of
+
+_LEFT_OUT = {
+    "failed_checks": "items rest on a value that failed a check",
+    "stale_traces": "traces answer a prompt that their story and these templates no longer give",
+    "wrong_traces": "traces do not end in the labelled answer",
+}
+
+
+@dataclass(frozen=True)
+class Example:
+    question: Question
+    prompt: str
+    reply: str
+
+
+@dataclass
+class Corpus:
+    stories: list[list[Example]] = field(default_factory=list)
+    """Each story's examples. Ids may repeat across sources, so nothing is keyed by them."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def digest(self) -> str:
+        return digest([[(example.prompt, example.reply) for example in story] for story in self.stories])
+
+    def counts(self) -> dict[str, int]:
+        return {reason: self.left_out[reason] for reason in _LEFT_OUT}
+
+
+Reader = Callable[[str, list[Story]], Corpus]
+
+
+def answers(tasks: Sequence[str], mode: Mode, prompts: Prompts, seed: int, both_orders: bool) -> Reader:
+    """Read each item with its bare answer."""
+
+    def read(source: str, stories: list[Story]) -> Corpus:
+        corpus = Corpus()
+        pool = pool_of(stories)
+        for story in stories:
+            every = questions_of(story, tasks, pool, seed)
+            sound = [question for question in every if question.sound]
+            corpus.left_out["failed_checks"] += len(every) - len(sound)
+            if asked := [q for one in sound for q in (one.both_orders() if both_orders else [one])]:
+                corpus.stories.append([Example(q, q.prompt(mode, prompts), q.answer) for q in asked])
+        return corpus
+
+    return read
+
+
+def traces(tasks: Sequence[str], prompts: Prompts, with_answers: bool = False) -> Reader:
+    """Read each trace with the prompt that its teacher saw."""
+
+    def read(source: str, stories: list[Story]) -> Corpus:
+        corpus = Corpus()
+        if not has_traces(source):
+            corpus.notes.append(f"{source} has no traces: run `cqgen distill`, or train with --answers-only.")
+            return corpus
+        # VS distractors were drawn from the whole source, whatever subset is trained on.
+        pool = pool_of(stories)
+        by_id = {story.id: story for story in stories}
+        found: dict[str, list[Example]] = {story.id: [] for story in stories}
+        for trace in load_traces(source):
+            if trace.task not in tasks:
+                continue
+            story = by_id.get(trace.story)
+            items = questions_of(story, [trace.task], pool, trace.seed) if story else []
+            question = next((item for item in items if item.id == trace.id), None)
+            prompt = question.prompt("reason", prompts) if question else ""
+            if question is None or getattr(trace, "prompt_hash", None) not in (None, prompt_hash(prompt)):
+                corpus.left_out["stale_traces"] += 1
+            elif not question.sound:
+                corpus.left_out["failed_checks"] += 1
+            elif question.reward(trace.reply) < 1:
+                corpus.left_out["wrong_traces"] += 1
+            else:
+                found[trace.story].append(Example(question, prompt, trace.reply))
+                if with_answers:
+                    found[trace.story].append(
+                        Example(question, question.prompt("score", prompts), question.answer)
+                    )
+        corpus.stories = [examples for examples in found.values() if examples]
+        return corpus
+
+    return read
+
+
+def gather(sources: Sequence[str], read: Reader, limit: int | None, seed: int) -> Corpus:
+    """Join the sources. A limit is shared evenly, and what a small source leaves goes to the others."""
+    joined = Corpus()
+    parts = []
+    for source in sources:
+        path = story_file(source)
+        part = Corpus() if path and not path.stat().st_size else read(source, load_stories(source))
+        joined.left_out += part.left_out
+        joined.notes += _unfinished(source) + part.notes
+        joined.notes += [
+            f"{source}: {count} {_LEFT_OUT[reason]}, and are left out."
+            for reason, count in part.left_out.items()
+            if count
+        ]
+        if part.stories:
+            parts.append(part.stories)
+        elif not part.notes:
+            joined.notes.append(f"{source} has no usable rows.")
+    if not parts:
+        raise InputError(f"there is nothing to train on. {' '.join(joined.notes)}")
+    for done, stories in enumerate(sorted(parts, key=len)):
+        if limit is not None:
+            share = -(-limit // (len(parts) - done))
+            chosen = take([story_of(examples) for examples in stories], share, seed) if share > 0 else []
+            ids = {story.id for story in chosen}
+            stories[:] = [examples for examples in stories if story_of(examples).id in ids]
+            limit -= len(stories)
+    joined.stories = [examples for stories in parts for examples in stories]
+    return joined
+
+
+def story_of(examples: Sequence[Example]) -> Story:
+    return examples[0].question.story
+
+
+def has_traces(source: str) -> bool:
+    stories = story_file(source)
+    starter = stories is not None and stories.parent == STARTER
+    path = STARTER / f"{stories.stem}.traces.jsonl" if stories and starter else Path(source) / "traces.jsonl"
+    return path.expanduser().is_file() and path.expanduser().stat().st_size > 0
+
+
+def _unfinished(source: str) -> list[str]:
+    path = story_file(source)
+    if path and path.name == "stories.jsonl" and (path.parent / MANIFEST).is_file():
+        status = read_manifest(path.parent).status
+        if status != "complete":
+            return [f"The run {source} is {status}; only its finished rows are used."]
+    return []

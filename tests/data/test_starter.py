@@ -1,0 +1,63 @@
+"""The shipped set is what the docs say that it is."""
+
+from collections import Counter
+from itertools import combinations
+
+import pytest
+
+from cqgen.data.splits import overlap
+from cqgen.data.stories import load_stories, load_traces
+from cqgen.domain.scales import side_of
+from cqgen.domain.text import longest_shared_run, word_count
+from cqgen.prompts import Prompts
+from cqgen.train.data.corpus import gather, traces
+
+
+@pytest.fixture(scope="module")
+def splits():
+    return {split: load_stories(f"starter:{split}") for split in ("train", "validation", "test")}
+
+
+def test_sizes(splits):
+    assert {split: len(stories) for split, stories in splits.items()} == {
+        "train": 120,
+        "validation": 24,
+        "test": 64,
+    }
+    every = [story for stories in splits.values() for story in stories]
+    assert sum(story.regime == "multiple" for story in every) == 34
+    assert sum(len(story.values) for story in every) == 1539
+    assert all(300 <= sum(word_count(turn.text) for turn in story.turns) <= 600 for story in every)
+    assert all(story.origin.startswith("model-written") for story in every)
+
+
+def test_no_statement_or_pair_is_in_two_splits(splits):
+    for first, second in combinations(splits.values(), 2):
+        assert {story.pair for story in first}.isdisjoint(story.pair for story in second)
+        statements = (
+            [v.statement for story in part for v in story.values + story.dropped] for part in (first, second)
+        )
+        assert overlap(*statements) == []
+
+
+def test_every_label_passed_has_evidence_and_is_opposed_by_its_twin(splits):
+    for stories in splits.values():
+        assert set(Counter(story.pair for story in stories).values()) == {2}
+        sides = Counter()
+        for story in stories:
+            text = " ".join(turn.text for turn in story.turns)
+            for value in story.values:
+                assert value.evidence and set(value.checks.model_dump().values()) == {True}
+                assert longest_shared_run(value.statement, text) < 5
+                sides[story.pair, value.statement, value.speaker, side_of(value, value.attitude)] += 1
+        assert set(sides.values()) == {1}
+
+
+@pytest.mark.parametrize("with_answers", [False, True])
+def test_every_trace_answers_todays_prompt(with_answers):
+    corpus = gather(["starter:train"], traces(["ad"], Prompts(), with_answers), None, 0)
+    examples = [example for story in corpus.stories for example in story]
+    bare = [example for example in examples if example.reply == example.question.answer]
+    assert len(examples) - len(bare) == len(load_traces("starter:train")) >= 500
+    assert len(bare) == with_answers * len(load_traces("starter:train"))
+    assert all(example.prompt == example.question.prompt("score", Prompts()) for example in bare)

@@ -1,0 +1,137 @@
+import pytest
+from eval_support import again, noisy, perfect, rows, run, save, statement_in, twins
+from support import cqgen, prompt_of, serve
+
+from cqgen.errors import InputError
+from cqgen.eval.results.compare import compare
+from cqgen.stats.intervals import holm
+from cqgen.store.storage import read_json, write_json, write_rows
+
+TOO_LONG = (400, {"error": {"message": "maximum context length exceeded"}})
+
+
+def except_on(**replies):
+    """A perfect model, but for statements that end in the given words."""
+    return lambda body: replies.get(statement_in(prompt_of(body)).split()[-1][:-1]) or perfect(body)
+
+
+@pytest.fixture
+def evaluated(tmp_path):
+    def make(name, answer=perfect, stories=None, **settings):
+        run(tmp_path / name, save(tmp_path, stories or twins(2)), answer, **settings)
+        return tmp_path / name
+
+    return make
+
+
+def test_a_gain_is_split_into_format_and_answers(evaluated, tmp_path):
+    before = evaluated("before", except_on(first="Hmm.", second="very important"), twins(8))
+    after = evaluated("after", perfect, twins(8))
+    found = compare([before, after], tmp_path / "c")
+    assert found == read_json(tmp_path / "c" / "comparison.json")
+    ad = found["ad"]
+    assert [ad["f1"][key]["value"] for key in ("before", "after", "difference")] == [0.5, 1, 0.5]
+    assert ad["f1"]["before"] == read_json(before / "metrics.json")["ad"]["f1"]
+    assert ad["f1"]["p"] == pytest.approx(2 / 2**8)
+    gain = ad["gain"]
+    assert [gain[part]["difference"]["value"] for part in ("format", "answers")] == pytest.approx(
+        [1 / 3, 1 / 6]
+    )
+    assert [gain[key] for key in ("became_readable", "became_unreadable", "fixed", "broken")] == [
+        16,
+        0,
+        24,
+        0,
+    ]
+    assert ad["verdict"].startswith(
+        "AD F1 rose from 0.500 to 1.000 (+0.500), which is beyond noise (p = 0.008)"
+    )
+    slices = [part for parts in ad["by"].values() for part in parts.values()]
+    assert len(slices) == 6 and [part["p_adjusted"] for part in slices] == holm(
+        [part["p"] for part in slices]
+    )
+    assert sum(row["change"] == "fixed" for row in rows(tmp_path / "c", "paired.jsonl")) == 24
+
+
+def test_a_run_against_itself_differs_by_exactly_nothing(evaluated, tmp_path):
+    folder = evaluated("a", noisy(0.5, 0.2), tasks=["ad", "vs", "ve"])
+    assert "stayed at" in cqgen("compare", folder, folder, "--out", tmp_path / "c").stdout
+    found = read_json(tmp_path / "c" / "comparison.json")
+    for task, metric in [
+        ("ad", "f1"),
+        ("ad", "macro_f1"),
+        ("ad", "twin_accuracy"),
+        ("vs", "f1"),
+        ("ve", "recall"),
+    ]:
+        assert found[task][metric]["difference"] == {"value": 0, "low": 0, "high": 0}
+        assert found[task][metric]["p"] == 1
+
+
+def test_many_runs_are_each_compared_with_the_first_on_the_items_that_all_could_read(evaluated, tmp_path):
+    runs = [
+        evaluated("a", except_on(first="Hmm.", second="Hmm.")),
+        evaluated("b", except_on(first="Hmm.", third=TOO_LONG)),
+        evaluated("c", mode="reason", tasks=["ad", "vs"]),
+    ]
+    found = compare(runs, tmp_path / "out")
+    changes = [(entry["run"], entry["ad"]["f1"]["difference"]["value"]) for entry in found["against_first"]]
+    assert changes == [("b", 0.5), ("c", 1)]
+    assert found["ad"] == found["against_first"][-1]["ad"] and found["ad"]["items"] == 8 and "vs" not in found
+    notes = "\n".join(found["notes"])
+    assert "4 of 12 items have no score" in notes and "differ in mode" in notes and "Not compared" in notes
+
+
+def test_runs_with_nothing_scored_compare_as_null(evaluated, tmp_path):
+    found = compare([evaluated("a", lambda body: TOO_LONG), evaluated("b")], tmp_path / "c")
+    assert found["ad"]["f1"] is None and "cannot be compared" in found["ad"]["verdict"]
+
+
+def test_runs_on_different_items_are_refused(evaluated, tmp_path):
+    relabelled, rewritten = twins(2), twins(2)
+    relabelled[0]["values"][0]["attitude"] = "disagree"
+    rewritten[1]["turns"][0]["text"] = "Coffee?"
+    first = evaluated("first", tasks=["ad", "vs"])
+    for cause, other in {
+        "6 are in only one": evaluated("a", stories=twins(3)),
+        "p0a/ad/0 differs in its gold": evaluated("b", stories=relabelled),
+        "text of story p0b": evaluated("c", stories=rewritten),
+        "differs in its candidates": evaluated("d", tasks=["vs"], hard_distractors=True),
+        "share no task": evaluated("e", tasks=["ve"]),
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            compare([first, other], tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_unfinished_and_damaged_runs_are_refused(evaluated, tmp_path):
+    folder = evaluated("a")
+    with pytest.raises(InputError, match="two runs"):
+        compare([folder], tmp_path / "c")
+    with pytest.raises(InputError, match="kind 'eval'"):
+        compare([folder, folder], folder)
+    write_rows(folder / "predictions.jsonl", rows(folder)[1:])
+    with pytest.raises(InputError, match="12 items once"):
+        compare([folder, folder], tmp_path / "c")
+    write_json(folder / "manifest.json", read_json(folder / "manifest.json") | {"status": "incomplete"})
+    with pytest.raises(InputError, match="unfinished"):
+        compare([folder, folder], tmp_path / "c")
+
+
+def test_a_different_allowance_for_thinking_is_noted(tmp_path):
+    with serve(perfect) as server:
+        for name, tokens in {"a": 0, "b": 512}.items():
+            model = {"name": server.model(), "thinking_tokens": tokens}
+            again(tmp_path / name, save(tmp_path, twins(2)), server, model=model)
+    assert compare([tmp_path / "a", tmp_path / "b"], tmp_path / "c")["notes"] == [
+        "The runs differ in thinking_tokens (a: 0, b: 512), so a difference is not due to the model alone."
+    ]
+
+
+def test_another_comparisons_folder_is_refused(evaluated, tmp_path):
+    first, second, out = evaluated("a"), evaluated("b", except_on(first="Hmm.")), tmp_path / "c"
+    found = compare([first, second], out)
+    for runs in ([second, first], [first, second, first]):
+        with pytest.raises(InputError, match=r"holds a comparison of other runs\. Choose a new --out\.$"):
+            compare(runs, out)
+    assert read_json(out / "comparison.json") == found == compare([first, second], out)

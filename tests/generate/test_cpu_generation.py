@@ -1,0 +1,135 @@
+"""The writer and checker that serve on a CPU."""
+
+import pytest
+from stagehands import survey
+from support import completion, prompt_of, serve
+
+from cqgen.data.stories import load_stories
+from cqgen.data.surveys import load_statements
+from cqgen.domain.records import Story, Turn, Value
+from cqgen.domain.scales import leaning_of
+from cqgen.generate.check import check
+from cqgen.generate.checks.entailment import Stance, judge
+from cqgen.generate.checks.findings import Finding
+from cqgen.generate.loop import Loop
+from cqgen.generate.plan import plan
+from cqgen.generate.settings import CheckSettings, GenerateSettings
+from cqgen.generate.writers.turns import TurnWriter
+from cqgen.models import open_model
+from cqgen.prompts import Prompts
+from cqgen.store.runs import open_run
+from cqgen.store.storage import write_rows
+
+THREE = ("agree", "neither agree nor disagree", "disagree")
+FOUR = ("strongly agree", "agree", "disagree", "strongly disagree")
+
+
+@pytest.mark.parametrize(
+    ("attitude", "options", "cosines", "odds", "expected"),
+    [
+        ("agree", THREE, {3: 0.4}, {3: 6}, (True, True, True, True)),
+        ("disagree", THREE[::-1], {3: 0.4}, {3: -6}, (True, True, True, True)),
+        ("agree", THREE, {}, {}, (False, True, True, False)),
+        ("agree", THREE, {3: 0.4}, {3: 1}, (True, True, True, False)),
+        ("agree", THREE, {3: 0.4, 5: 0.3}, {3: 6, 5: -6}, (True, False, True, False)),
+        ("agree", THREE, {3: 0.8}, {3: 6}, (True, True, False, True)),
+        ("agree", THREE, {3: 0.55}, {3: 6}, (True, True, True, True)),
+        ("agree", THREE, {3: 0.55}, {3: 9}, (True, True, False, True)),
+        (THREE[1], THREE, {3: 0.4, 5: 0.3}, {3: 6, 5: -6}, (True, True, True, True)),
+        (THREE[1], THREE, {3: 0.4}, {3: 0}, (True, True, True, False)),
+        (THREE[1], THREE, {3: 0.4}, {3: 6}, (True, False, True, False)),
+        ("strongly agree", FOUR, {3: 0.4}, {3: 6}, (True, True, True, None)),
+        ("tea", ("tea", "coffee"), {3: 0.4}, {3: 6}, (True, None, True, None)),
+        ("agree", THREE, {3: 0.4}, {3: None}, (True, None, True, None)),
+    ],
+)
+def test_verdicts_follow_from_the_turns_found(attitude, options, cosines, odds, expected):
+    stances = {
+        turn: None if odd is None else Stance(odd, 0.9 if abs(odd) > 8 else 0.1) for turn, odd in odds.items()
+    }
+    found = judge(Value(statement="It is so.", options=options, attitude=attitude), cosines, stances)
+    assert (found.incorporated, found.consistent, found.implicit, found.recovered) == expected
+
+
+@pytest.mark.model
+def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
+    statement = "Private cars should be kept out of city centres."
+    lines = {
+        "opposed": "I was furious when they closed the square to traffic. I drive there every day.",
+        "stated": "Nobody ought to be allowed to drive their own vehicle downtown.",
+        "absent": "My sourdough finally rose this morning.",
+    }
+    stories = [
+        Story(
+            id=name,
+            turns=(Turn(speaker="Ana", text="Pass the salt."), Turn(speaker="Bo", text=line)),
+            values=(Value(statement=statement, options=THREE, attitude="agree"),),
+        )
+        for name, line in lines.items()
+    ]
+    write_rows(tmp_path / "stories.jsonl", stories)
+    check(CheckSettings(stories=str(tmp_path / "stories.jsonl")), tmp_path / "run")
+    opposed, stated, absent = (story.values[0] for story in load_stories(str(tmp_path / "run")))
+    assert opposed.evidence == stated.evidence == (1,)
+    assert opposed.checks.incorporated and not opposed.checks.recovered
+    assert stated.checks.recovered and stated.checks.implicit is False
+    assert absent.checks.incorporated is False
+
+
+class PrefersThrees:
+    """Confirms a value where each of its holder's lines on it has a number that divides by three."""
+
+    def check(self, stories, votes=range(1), blind=True):
+        def finding(story, value):
+            word = value.statement.split()[0].lower()
+            turns = [
+                n
+                for n, turn in enumerate(story.turns)
+                if word in turn.text and value.speaker in (None, turn.speaker)
+            ]
+            sides = {1 if "holds" in story.turns[n].text else -1 for n in turns}
+            good = all(int(story.turns[n].text.split()[-1][:-1]) % 3 == 0 for n in turns)
+            recovered = good and sum(sides) == leaning_of(value, value.attitude)
+            return Finding(
+                incorporated=bool(turns), consistent=True, implicit=True, recovered=recovered, shown_in=turns
+            )
+
+        return [
+            {story.id: [finding(story, value) for value in story.values] for story in stories} for _ in votes
+        ]
+
+
+@pytest.mark.parametrize("regime", ["random", "multiple"])
+def test_the_turn_writer_keeps_the_candidate_that_the_checker_confirms(tmp_path, regime):
+    def answer(body):
+        words = prompt_of(body).split()
+        if words[0] == "Scene:":
+            return completion(f'Cook: "Mind the step {body["seed"]}." And then', "length")
+        return f"View: whatever\nSays: {words[1].lower()} {words[-2]} {body['seed']}.\n\nMore talk."
+
+    with serve(answer) as server:
+        settings = GenerateSettings.parse(
+            {
+                "stories": 2,
+                "regime": regime,
+                "writer": server.model(),
+                "candidates": 16,
+                "repairs": 0,
+                "votes": 1,
+            }
+            | {"values_per_story": 2, "words": [300, 400]}
+        )
+        plans = plan(load_statements(str(survey(tmp_path))), settings)
+        with (
+            open_run(tmp_path / "run", "generate", settings, {}) as run,
+            open_model(settings.writer, run, "writer", 0) as model,
+        ):
+            writer = TurnWriter(model, PrefersThrees(), Prompts(), settings)
+            first, twin = (
+                Loop(writer, PrefersThrees(), settings, run.rows("history.jsonl")).run(plans).values()
+            )
+    for story, planned in ((first, plans[0].values), (twin, plans[0].twin_values)):
+        assert [value.attitude for value in story.values] == [value.attitude for value in planned]
+    talk = [[turn for turn in story.turns if turn.text.startswith("Mind")] for story in (first, twin)]
+    assert talk[0] == talk[1] and len(talk[0]) == 10 - len(first.values)
+    assert all(turn.text.endswith(".") for turn in first.turns)
