@@ -23,6 +23,7 @@ ModelName = Annotated[str | None, typer.Option(metavar="MODEL", help=MODEL_HELP)
 Adapter = Annotated[Path | None, typer.Option(help="A PEFT adapter folder to put on the model.")]
 Concurrency = Annotated[int | None, typer.Option(help="Requests in flight to a server. Default: 8.")]
 Limit = Annotated[int | None, typer.Option(help="Use a seeded subset of this many stories, pairs whole.")]
+Excerpts = Annotated[bool, typer.Option("--excerpts", help="Show only each item's evidence turns.")]
 Seed = Annotated[int | None, typer.Option(help="Decides every random choice. Default: 0.")]
 Config = Annotated[Path | None, typer.Option(help="A YAML file of this command's settings. Flags win.")]
 Set = Annotated[

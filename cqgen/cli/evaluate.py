@@ -10,6 +10,7 @@ from cqgen.cli.common import (
     Adapter,
     Concurrency,
     Config,
+    Excerpts,
     Limit,
     ModelName,
     Out,
@@ -57,6 +58,7 @@ def evaluate(
         str | None, typer.Option(metavar="MODEL", help="The model that grades ve, msqa or rubric.")
     ] = None,
     controls: Annotated[bool, _switch("--controls", "Also ask with no story and the wrong story.")] = False,
+    excerpts: Excerpts = False,
     shots: Annotated[
         int | None, typer.Option(help="Worked examples. AD: 0 (default) or 1. Global-MMLU: 5 by default.")
     ] = None,
@@ -104,6 +106,7 @@ def evaluate(
         **{f"{role}.concurrency": concurrency for role, name in judges.items() if name},
         "mode": mode,
         "controls": controls or None,
+        "excerpts": excerpts or None,
         "shots": shots,
         "free_form": free_form or None,
         "every_order": every_order or None,

@@ -23,6 +23,7 @@ _Seen = tuple[Row, str, str | None]
 """A story's place, id and pair."""
 
 STARTER = Path(__file__).parent / "starter"
+_STARTER_SETS = (*get_args(Split), "plain", "voices")
 
 _STORY = Columns(["id", "turns", "values"], list(Story.model_fields))
 _TURN = Columns(["speaker", "text"], list(Turn.model_fields))
@@ -132,8 +133,8 @@ def _starter_split(source: str) -> str | None:
     name, colon, split = source.partition(":")
     if name != "starter" or (not colon and Path(source).exists()):
         return None
-    if split not in get_args(Split):
-        raise InputError(f"{source}: name one of {', '.join(f'starter:{s}' for s in get_args(Split))}")
+    if split not in _STARTER_SETS:
+        raise InputError(f"{source}: name one of {', '.join(f'starter:{s}' for s in _STARTER_SETS)}")
     return split
 
 

@@ -23,6 +23,7 @@ class _Training(BaseModel):
     statements: list[str]
     stories: list[str]
     mode: str
+    fixed_order: bool = False
 
 
 def before_asking(settings: EvalSettings, stories: Sequence[Story]) -> list[str]:
@@ -101,11 +102,17 @@ def _adapter(settings: EvalSettings, stories: Sequence[Story]) -> Iterator[str]:
             f"The adapter was trained for mode {training.mode}, but this run uses {settings.chosen_mode}, "
             f"whose prompt differs. --mode {training.mode} measures what it learned."
         )
+    if training.fixed_order and not settings.fixed_order:
+        yield (
+            "The adapter was trained with every scale in one direction, but this run reverses half of them. "
+            "--set fixed_order=true measures what it learned."
+        )
 
 
 def _idle_settings(settings: EvalSettings) -> Iterator[str]:
     needs = {
         "shots": "ad",
+        "fixed_order": "ad",
         "free_form": "ad",
         "every_order": "ad",
         "hard_distractors": "vs",

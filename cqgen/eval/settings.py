@@ -23,7 +23,11 @@ class EvalSettings(ScalableSettings):
     """Also ask with no story and with the wrong story."""
     limit: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
+    excerpts: bool = False
+    """Show only the evidence turns of the values that an item asks about."""
 
+    fixed_order: bool = False
+    """AD: list every scale in the survey's direction, where otherwise the seed reverses half of them."""
     shots: Literal[0, 1] = 0
     """AD: worked examples before the question."""
     free_form: bool = False

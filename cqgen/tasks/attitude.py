@@ -29,22 +29,25 @@ class Item:
         return self.labels[self.shown.index(self.value.attitude)]
 
 
-def items(story: Story, seed: int) -> list[Item]:
-    """One item a value. Twins show a statement's options in the same order."""
+def items(story: Story, seed: int, fixed_order: bool = False) -> list[Item]:
+    """One item a value. Twins show a statement's options in the same order.
+
+    The seed decides whether a scale is shown reversed, unless `fixed_order` keeps the survey's direction.
+    """
     return [
-        Item(f"{story.id}/ad/{index}", story, value, _shown(story, value, seed))
+        Item(f"{story.id}/ad/{index}", story, value, _shown(story, value, seed, fixed_order))
         for index, value in enumerate(story.values)
     ]
 
 
-def _shown(story: Story, value: Value, seed: int) -> tuple[str, ...]:
+def _shown(story: Story, value: Value, seed: int, fixed_order: bool) -> tuple[str, ...]:
     # Some surveys letter their own options. Shown as "A. B: Growth", either letter could be meant.
     own = [option[0] if option[1:3] in (": ", ". ", ") ") else "" for option in value.options]
     for step in (1, -1):
         if any(letter == label for letter, label in zip(own[::step], ascii_uppercase, strict=False)):
             return value.options[::step]
     # A shuffled scale would test reading of the list, not of the story.
-    reverse = rng_for("ad order", seed, story.cluster, value.statement).random() < 0.5
+    reverse = not fixed_order and rng_for("ad order", seed, story.cluster, value.statement).random() < 0.5
     return value.options[::-1] if reverse else value.options
 
 

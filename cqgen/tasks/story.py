@@ -1,7 +1,10 @@
 """The start of every prompt. It depends on the story alone, so all of a story's questions share it."""
 
-from cqgen.domain.records import Candidate, Story
+from collections.abc import Iterable
+
+from cqgen.domain.records import Candidate, Story, Value
 from cqgen.domain.text import statement_key
+from cqgen.errors import InputError
 from cqgen.prompts import Prompts
 
 
@@ -13,6 +16,31 @@ def story_prefix(story: Story | None, prompts: Prompts) -> str:
 def transcript(story: Story) -> str:
     """The text that a reply may be quoting."""
     return "\n".join(f"{turn.speaker}: {turn.text}" if turn.speaker else turn.text for turn in story.turns)
+
+
+def evidence_of(story: Story, values: Iterable[Value]) -> list[int]:
+    """The numbers of the turns that show any of `values`. Raises InputError if one names none."""
+    turns: set[int] = set()
+    for value in values:
+        if not value.evidence:
+            raise InputError(
+                f"--excerpts needs evidence turns, and story {story.id!r} names none for "
+                f"{value.statement!r}. `cqgen check` finds them."
+            )
+        turns.update(value.evidence)
+    if not turns:
+        raise InputError(f"--excerpts needs evidence turns, and story {story.id!r} has no value with any.")
+    return sorted(turns)
+
+
+def excerpt(story: Story, turns: Iterable[int]) -> Story:
+    """The story cut down to the given turns, with its values' evidence numbered anew."""
+    places = {turn: place for place, turn in enumerate(turns)}
+    values = tuple(
+        value.model_copy(update={"evidence": tuple(places[t] for t in value.evidence if t in places)})
+        for value in story.values
+    )
+    return story.model_copy(update={"turns": tuple(story.turns[turn] for turn in places), "values": values})
 
 
 def held_by_speaker(story: Story) -> dict[str | None, tuple[Candidate, ...]]:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from cqgen.prompts import Prompts
 from cqgen.train.adapters.provenance import read_training
 from cqgen.train.data.corpus import answers, gather
 from cqgen.train.job import Job, carry_out
@@ -13,7 +12,7 @@ def train_grpo(settings: GrpoSettings, out: Path) -> Path:
     """Train, resume or find the finished adapter, and return its folder. May raise `NoSignal`."""
     earlier = read_training(settings.model.adapter).get("mode")
     mode = settings.mode or ("reason" if earlier == "reason" else "direct")
-    read = answers(settings.tasks, mode, Prompts(settings.prompts), settings.seed, settings.both_orders)
+    read = answers(settings.tasks, mode, settings)
     corpus = gather(settings.stories, read, settings.limit, settings.seed)
     # `direct` and `score` send the same prompt.
     job = Job("grpo", settings, settings.stories, corpus, "reason" if mode == "reason" else "score", out)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -68,6 +68,10 @@ class TrainSettings(StageSettings):
     learning_rate: float = Field(1e-4, gt=0, allow_inf_nan=False)
     max_length: int | None = Field(None, ge=2)
     """The most tokens in a prompt and its reply; by default the model's context. Nothing is ever cut."""
+    excerpts: bool = False
+    """Show only each item's evidence turns, which costs a fraction of the whole story."""
+    fixed_order: bool = False
+    """List every AD scale in the survey's direction, so that a letter always means one option."""
     pack: bool = True
     """Compute a story once for all its questions, where the model allows it."""
     lora: Options = Field(default_factory=dict)
@@ -112,6 +116,12 @@ class SftSettings(TrainSettings):
     """With `answers_only`, ask each AD item with its scale in both directions, so that no letter pays."""
     validation: str | None = None
     validation_limit: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _traces_keep_their_prompts(self) -> Self:
+        if (self.excerpts or self.fixed_order) and not self.answers_only:
+            raise ValueError("a trace answers the prompt that its teacher saw; add --answers-only")
+        return self
 
 
 class GrpoSettings(TrainSettings):

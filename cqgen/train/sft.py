@@ -12,11 +12,10 @@ from cqgen.train.settings import SftSettings
 
 def train_sft(settings: SftSettings, out: Path) -> Path:
     """Train, resume or find the finished adapter, and return its folder."""
-    prompts = Prompts(settings.prompts)
     if settings.answers_only:
-        read = answers(settings.tasks or ["ad"], "score", prompts, settings.seed, settings.both_orders)
+        read = answers(settings.tasks or ["ad"], "score", settings)
     else:
-        read = traces(settings.tasks or ["ad", "vs"], prompts, settings.with_answers)
+        read = traces(settings.tasks or ["ad", "vs"], Prompts(settings.prompts), settings.with_answers)
     corpus = gather(settings.data, read, settings.limit, settings.seed)
     held_out = Corpus()
     if settings.validation:

@@ -14,6 +14,7 @@ from cqgen.models.local.chat import Chat
 from cqgen.prompts import Prompts
 from cqgen.store.storage import read_json, read_rows, write_rows
 from cqgen.train.data import corpus
+from cqgen.train.settings import SftSettings
 
 _VALUES = 5
 
@@ -22,8 +23,9 @@ def against_stock_sft(bench: Bench) -> Iterator[Result]:
     data = _distilled(bench.out / "sft-data", bench.stories)
     chat, prompts = Chat(ModelSpec(name=f"hf:{bench.model}")), Prompts()
     # One order an item: the default, both, would double the peer's rows and add little to ours.
+    one_order = SftSettings.parse({"model": bench.model, "data": str(data), "both_orders": False})
     kinds = [
-        ("answers", corpus.answers(["ad"], "score", prompts, 0, False), ["--answers-only"], 3.5),
+        ("answers", corpus.answers(["ad"], "score", one_order), ["--answers-only"], 3.5),
         ("traces", corpus.traces(["ad"], prompts), [], 2),
     ]
     # A whole story's rows at once take more than 16 GiB in float32.

@@ -8,7 +8,7 @@ from cqgen.domain.records import Mode, Statement, Story, Value
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import digest
 from cqgen.tasks import attitude, selection
-from cqgen.tasks.story import story_prefix
+from cqgen.tasks.story import evidence_of, excerpt, story_prefix
 from cqgen.train.settings import TrainedTask
 
 TEMPLATES = ("story.", "ad_question", "vs_question")
@@ -66,6 +66,15 @@ class Question:
             return attitude.read(self.item, reply) is not None
         return selection.read(self.item, reply) is not None
 
+    def excerpted(self) -> Self:
+        """The same item, on only the turns that show its answer."""
+        if isinstance(self.item, attitude.Item):
+            values = [self.item.value]
+        else:
+            values = [value for value in self.story.values if value.speaker in (None, self.item.speaker)]
+        story = excerpt(self.story, evidence_of(self.story, values))
+        return replace(self, item=replace(self.item, story=story))
+
     def both_orders(self) -> list[Self]:
         """Itself, and for AD the same item as another seed would letter it."""
         if isinstance(self.item, attitude.Item):
@@ -77,10 +86,16 @@ class Question:
         return [self]
 
 
-def questions_of(story: Story, tasks: Iterable[str], pool: Sequence[Statement], seed: int) -> list[Question]:
+def questions_of(
+    story: Story, tasks: Iterable[str], pool: Sequence[Statement], seed: int, fixed_order: bool = False
+) -> list[Question]:
     found: list[Question] = []
     for task in tasks:
-        items = attitude.items(story, seed) if task == "ad" else selection.full_items(story, pool, seed)
+        items = (
+            attitude.items(story, seed, fixed_order)
+            if task == "ad"
+            else selection.full_items(story, pool, seed)
+        )
         found += map(Question, items)
     return found
 

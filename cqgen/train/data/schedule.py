@@ -1,10 +1,35 @@
-"""The order of GRPO's prompts: shuffled, but with each step's prompts from one story where possible."""
+"""Which items share a training step: those of one story, or short ones beside their contrasts."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import count
 from statistics import mode
+from typing import TypeVar
 
 from cqgen.store.hashing import rng_for
+
+T = TypeVar("T")
+
+STEP_ITEMS = 8
+
+
+def in_contrast(items: Iterable[T], matter: Callable[[T], Hashable], seed: int) -> list[list[T]]:
+    """Deal short items into steps of about `STEP_ITEMS`, keeping those of one `matter` together.
+
+    Twins differ only in their attitudes, so a step that holds both teaches the attitude and not the topic.
+    """
+    alike: dict[Hashable, list[T]] = defaultdict(list)
+    for item in items:
+        alike[matter(item)].append(item)
+    steps: list[list[T]] = []
+    for group in rng_for("contrasts", seed).sample(list(alike.values()), len(alike)):
+        for start in range(0, len(group), STEP_ITEMS):
+            part = group[start : start + STEP_ITEMS]
+            if room := next((step for step in steps[-3:] if len(step) + len(part) <= STEP_ITEMS), None):
+                room += part
+            else:
+                steps.append(part)
+    return steps
 
 
 def usual_step(sizes: Sequence[int]) -> int:

@@ -190,6 +190,7 @@ def deliver(
             "kind": job.kind,
             "base": {"model": student["model"], "revision": student["revision"]},
             "mode": job.mode,
+            "fixed_order": job.settings.fixed_order,
             "data": list(job.sources),
             "data_hash": job.corpus.digest(),
             "recipe": recipe | _recipe(job, trainer) | {"dtype": student["dtype"]},
@@ -220,4 +221,5 @@ def _recipe(job: Job, trainer: Any) -> dict[str, Any]:
         "gradient_accumulation_steps": args.gradient_accumulation_steps,
         "gradient_checkpointing": args.gradient_checkpointing,
         "seed": args.seed,
+        "excerpts": job.settings.excerpts,
     }

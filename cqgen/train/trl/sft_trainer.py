@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from cqgen.models.local.chat import Chat
 from cqgen.train import hardware
 from cqgen.train.data.corpus import Corpus
 from cqgen.train.data.packing import Batch, Pair, collate, reply_logprobs, tree_of
+from cqgen.train.data.schedule import in_contrast
 from cqgen.train.job import Job, processes
 from cqgen.train.settings import SftSettings
 from cqgen.train.trl import arguments, fitting
@@ -63,9 +65,10 @@ def train(job: Job, settings: SftSettings, held_out: Corpus) -> None:
     stories, over_long = fitting.tokenized(job, job.corpus, chat)
     validation, _ = fitting.tokenized(job, held_out, chat) if held_out.stories else ([], 0)
     model, packed = fitting.load_student(job, chat)
-    groups, checks = _groups(stories, packed), _groups(validation, packed)
+    units = _units(stories, settings)
+    groups, checks = _groups(units, packed), _groups(validation, packed)
     widths = [len(tree_of([row.pair for row in group]).tokens) for group in groups]
-    own, steps = _plan(settings, model, len(stories), widths, packed)
+    own, steps = _plan(settings, model, len(units), widths, packed)
     if checks:
         own |= {"eval_strategy": "epoch", "per_device_eval_batch_size": 1, "prediction_loss_only": True}
     args = arguments.trainer_config(SFTConfig, settings, job.checkpoints, steps, own)
@@ -104,6 +107,18 @@ def train(job: Job, settings: SftSettings, held_out: Corpus) -> None:
         if point["step"] == saved and "eval_loss" in point:
             metrics |= {"validation_rows": sum(map(len, validation)), "eval_loss": point["eval_loss"]}
     fitting.deliver(job, trainer, result, rows, metrics, {"answers_only": settings.answers_only})
+
+
+def _units(stories: list[list[fitting.Row]], settings: SftSettings) -> list[list[fitting.Row]]:
+    """What a step takes: a story, or a few excerpts, which have no story to share."""
+    if not settings.excerpts:
+        return stories
+
+    def matter(row: fitting.Row) -> tuple[str, ...]:
+        question = row.example.question
+        return question.story.cluster, *question.statements
+
+    return in_contrast(chain(*stories), matter, settings.seed)
 
 
 def _groups(stories: Sequence[list[fitting.Row]], packed: bool) -> list[list[fitting.Row]]:

@@ -32,6 +32,15 @@ def _same_side(rows: Sequence[Row]) -> Iterator[Tally]:
     return ((row["cluster"], "merged", row["answer"] in row["same_side"], 1) for row in rows)
 
 
+def _sided(rows: Sequence[Row]) -> list[Row]:
+    """The rows whose gold takes a side. Spotting neutrals earns nothing on them."""
+    return [row for row in rows if row["neutral_gold"] == "no"]
+
+
+def _side_chance(rows: Sequence[Row]) -> dict[str, Any] | None:
+    return exactly(fmean(len(row["same_side"]) / len(row["options"]) for row in rows)) if rows else None
+
+
 def _distance(rows: Sequence[Row]) -> Iterator[Tally]:
     """Steps from gold as a share of the scale. No answer is the farthest one, so silence cannot pay."""
     for row in rows:
@@ -63,6 +72,7 @@ class AttitudeDetection(StoryTask):
         "f1": average("score"),
         "macro_f1": Metric(_by_option),
         "merged_f1": Metric(_same_side),
+        "side_accuracy": Metric(lambda rows: _same_side(_sided(rows))),
         "twin_accuracy": Metric(_both_twins),
         "ordinal_distance": Metric(_distance),
     }
@@ -73,7 +83,7 @@ class AttitudeDetection(StoryTask):
 
     def asks(self) -> Iterator[Ask]:
         for story in self.stories.values():
-            for item in attitude.items(story, self.settings.seed):
+            for item in attitude.items(story, self.settings.seed, self.settings.fixed_order):
                 yield from self._asks(item)
 
     def _asks(self, item: attitude.Item) -> Iterator[Ask]:
@@ -91,11 +101,12 @@ class AttitudeDetection(StoryTask):
         }
         labels = item.labels if self.mode == "score" else ()
         yield from self.with_controls(
-            row, item.story, [value.statement], lambda who: self._question(item, who), labels
+            row, item.story, [value.statement], lambda who: self._question(item, who), labels, value
         )
         if self.settings.every_order:
             turned = replace(item, shown=item.shown[::-1])
             row = control_row(row, "reversed") | {"shown": list(turned.shown)}
+            row |= self.excerpt_of(item.story, value.speaker, value)
             yield self.ask(row, item.story, self._question(turned, value.speaker), labels)
 
     def _question(self, item: attitude.Item, speaker: str | None) -> str:
@@ -128,7 +139,8 @@ class AttitudeDetection(StoryTask):
         return {
             "chance": {
                 "f1": exactly(fmean(1 / len(row["options"]) for row in rows)),
-                "merged_f1": exactly(fmean(len(row["same_side"]) / len(row["options"]) for row in rows)),
+                "merged_f1": _side_chance(rows),
+                "side_accuracy": _side_chance(_sided(rows)),
                 "twin_accuracy": exactly(fmean(twins)) if twins else None,
             },
             "commonest": {name: estimate(metric, commonest) for name, metric in self.metrics.items()},

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar
 
-from cqgen.domain.records import Story
+from cqgen.domain.records import Story, Value
 from cqgen.eval.benchmark import Ask, Benchmark
 from cqgen.eval.donors import Donors, stand_in
 from cqgen.eval.settings import EvalSettings
 from cqgen.prompts import Prompts
 from cqgen.store.spool import Keyed
 from cqgen.store.storage import Row
-from cqgen.tasks.story import story_prefix
+from cqgen.tasks.story import evidence_of, excerpt, story_prefix
 
 _PREFIXES = 16
 """Kept at once: a story's items come together, with their few donors."""
@@ -49,12 +49,16 @@ class StoryTask(Benchmark):
         }
 
     def ask(self, row: Row, story: Story | None, question: str, labels: tuple[str, ...] = ()) -> Ask:
+        limit = self.settings.max_tokens or self.tokens[self.mode == "reason"]
+        if story and "excerpt" in row:
+            # Excerpts share only the chat template's opening, so all go to the model as one group.
+            text = story_prefix(excerpt(story, row["excerpt"]), self.prompts) + question
+            return Ask(row, "", text, limit, labels)
         key = story.id if story else None
         if key not in self._prefixes:
             if len(self._prefixes) == _PREFIXES:
                 self._prefixes.clear()
             self._prefixes[key] = story_prefix(story, self.prompts)
-        limit = self.settings.max_tokens or self.tokens[self.mode == "reason"]
         return Ask(row, self._prefixes[key], question, limit, labels)
 
     def with_controls(
@@ -64,22 +68,39 @@ class StoryTask(Benchmark):
         statements: Iterable[str],
         question: Callable[[str | None], str],
         labels: tuple[str, ...] = (),
+        value: Value | None = None,
     ) -> Iterator[Ask]:
-        """`question` words the item for a given speaker."""
+        """The item's ask, and its controls' if they are wanted.
+
+        `question` words the item for a given speaker. `value` is given where it asks about that one alone.
+        """
         speaker = row["speaker"]
         asked = question(speaker)
-        yield self.ask(row, story, asked, labels)
+        yield self.ask(row | self.excerpt_of(story, speaker, value), story, asked, labels)
         if not self.settings.controls:
             return
         yield self.ask(control_row(row, "no_story"), None, asked, labels)
         if donor := self._donors.pick(story, statements):
             wrong = control_row(row, "wrong_story") | {"donor": donor.id}
-            yield self.ask(wrong, donor, question(stand_in(speaker, story, donor)), labels)
+            other = stand_in(speaker, story, donor)
+            # The donor's excerpt is of the same kind: one value's turns, and the stand-in's own.
+            theirs = [one for one in donor.values if one.speaker in (None, other)] or donor.values
+            instead = theirs[story.values.index(value) % len(theirs)] if value and theirs else None
+            yield self.ask(wrong | self.excerpt_of(donor, other, instead), donor, question(other), labels)
+
+    def excerpt_of(self, story: Story, speaker: str | None, value: Value | None) -> Row:
+        """The key that names the turns shown, where `excerpts` is set: those of `value`, or of all held."""
+        if not self.settings.excerpts:
+            return {}
+        held = [one for one in story.values if speaker is None or one.speaker in (None, speaker)]
+        return {"excerpt": evidence_of(story, [value] if value else held or story.values)}
 
     def story_shown(self, row: Row) -> Story:
         """The story that a reply may be quoting."""
         story = self.stories[row.get("donor") or row["story"]]
-        return story.model_copy(update={"turns": ()}) if row.get("control") == "no_story" else story
+        if row.get("control") == "no_story":
+            return story.model_copy(update={"turns": ()})
+        return excerpt(story, row["excerpt"]) if "excerpt" in row else story
 
 
 def control_row(row: Row, control: str) -> Row:
