@@ -7,12 +7,14 @@ from cqgen.eval.asks import Asks, Kind
 from cqgen.eval.benchmark import Ask, Benchmark
 from cqgen.eval.waiting import run_all
 from cqgen.models import Model, Question, Request, Scoring, user
+from cqgen.reader.reader import Reader
 from cqgen.store.runs import Run
 from cqgen.store.storage import Row, compact, write_rows
 
 PREDICTIONS = "predictions.jsonl"
 CONTROLS = "controls.jsonl"
 UNJUDGED = "unjudged.jsonl"
+_READ_AT_ONCE = 1024
 
 
 class Answers:
@@ -39,6 +41,15 @@ class Answers:
             ]
         steps.append(lambda: self._judge(judges))
         run_all(steps)
+
+    def read(self, reader: Reader) -> None:
+        """Have the reader answer whatever has no row yet, a part at a time."""
+        keys = [key for key in self._asks if not self._done(key)]
+        for start in range(0, len(keys), _READ_AT_ONCE):
+            rows = [self._asks[key].row for key in keys[start : start + _READ_AT_ONCE]]
+            for name, task in self._tasks.items():
+                if own := [row for row in rows if row["task"] == name]:
+                    self._grade(task.read(own, reader))
 
     def finish(self) -> tuple[list[Row], list[Row]]:
         """Put both files into item order, and return the predictions and the controls that were asked for."""

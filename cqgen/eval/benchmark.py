@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from cqgen.models import Model, Request
+from cqgen.reader.reader import Reader
 from cqgen.stats.intervals import Metric
 from cqgen.store.runs import Run
 from cqgen.store.storage import Row
@@ -56,6 +57,10 @@ class Benchmark(ABC):
     @abstractmethod
     def grade(self, row: Row) -> Row:
         """Set `answer`, `status` and `score` from `finish` and `reply` or `logprobs`."""
+
+    def read(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
+        """Each row with the reader's findings, in place of a reply. Settings refuse tasks without this."""
+        raise NotImplementedError
 
     def prepare(self, run: Run, judges: Mapping[str, Model]) -> None:  # noqa: B027 (few tasks need it)
         """Complete the rows of `asks` with whatever takes a model, before any is asked."""

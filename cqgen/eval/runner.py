@@ -15,7 +15,8 @@ from cqgen.eval.plan import plan_for
 from cqgen.eval.settings import EvalSettings
 from cqgen.models import open_model
 from cqgen.models.scale_out.cluster import open_cluster
-from cqgen.models.spec import sharing_the_gpu
+from cqgen.models.spec import FINDER, ModelSpec, sharing_the_gpu
+from cqgen.reader.reader import open_reader
 from cqgen.report.render.html import write_report
 from cqgen.store.runs import MANIFEST, Run, open_run, read_manifest
 from cqgen.store.storage import Row, read_rows, write_json, write_rows
@@ -53,7 +54,10 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
             task.prepare(run, judges)
             _caution(run, task.notes)
         answers = Answers(run, plan.tasks, plan.asks)
-        answers.collect(models.get("model"), judges)
+        if isinstance(settings, EvalSettings) and settings.model.is_reader:
+            answers.read(open_reader(models["model"], settings.finder or ModelSpec(name=FINDER), run))
+        else:
+            answers.collect(models.get("model"), judges)
         if plan.stories:
             write_rows(out / STORIES, plan.stories)
         metrics = write_metrics(run, plan.tasks, *answers.finish())

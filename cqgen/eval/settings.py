@@ -8,6 +8,8 @@ from cqgen.domain.records import Mode, Task
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
 
+_OF_PROMPTS = ("shots", "free_form", "every_order", "fixed_order", "max_tokens")
+
 
 class EvalSettings(ScalableSettings):
     # Controls have a file of their own, so a finished run can gain them later.
@@ -19,6 +21,8 @@ class EvalSettings(ScalableSettings):
     mode: Mode | None = None
     """Default: `score` for a model in this process, else `reason`."""
     judge: ModelSpec | None = None
+    finder: ModelSpec | None = None
+    """For an nli: model, the sentence encoder that finds the turns to judge. Default: all-mpnet-base-v2."""
     controls: bool = False
     """Also ask with no story and with the wrong story."""
     limit: int | None = Field(None, ge=1)
@@ -51,10 +55,21 @@ class EvalSettings(ScalableSettings):
 
     @model_validator(mode="after")
     def _tasks_can_run(self) -> Self:
+        if self.judge and self.judge.is_reader:
+            raise ValueError("an nli: model cannot be the judge; name a chat model")
+        if self.finder and not self.model.is_reader:
+            raise ValueError("finder is for an nli: model")
+        if self.model.is_reader:
+            if "ve" in self.tasks:
+                raise ValueError("an nli: model writes no text, so it cannot do task ve; it can do ad and vs")
+            if self.chosen_mode != "score":
+                raise ValueError("an nli: model writes no text; leave out --mode")
+            if idle := [name for name in _OF_PROMPTS if getattr(self, name)]:
+                raise ValueError(
+                    f"an nli: model is sent no prompt, so {idle[0]} does not apply; leave it out"
+                )
         if "ve" in self.tasks and self.judge is None:
             raise ValueError("task ve needs a model to grade the replies; name one with --judge MODEL")
-        if any(spec and spec.prefix == "nli" for spec in (self.model, self.judge)):
-            raise ValueError("an nli: model can only check stories; name a chat model")
         return self
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import shorten
 
 from cqgen.data.splits import overlap
 from cqgen.data.stories import load_stories
@@ -9,7 +10,7 @@ from cqgen.data.surveys import load_statements
 from cqgen.domain.records import Statement
 from cqgen.errors import InputError
 from cqgen.generate.checks.checkers import is_english, require_language
-from cqgen.generate.checks.entailment import can_confirm
+from cqgen.generate.checks.reading import can_confirm
 from cqgen.generate.plan import Plan, plan
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models.local import runtime
@@ -57,6 +58,12 @@ def _method(settings: GenerateSettings, cluster: Cluster | None) -> str:
     return "turns" if on_cpu else "whole"
 
 
+def some_of(statements: Sequence[str], most: int = 10) -> str:
+    """Statements for a note: the first few, and how many more there are."""
+    named = ", ".join(repr(shorten(statement, 100)) for statement in statements[:most])
+    return named + (f" and {len(statements) - most} more" if len(statements) > most else "")
+
+
 def _usable(settings: GenerateSettings, notes: list[str]) -> list[Statement]:
     statements = load_statements(settings.values)
     stories = [story for source in settings.exclude for story in load_stories(source)]
@@ -65,13 +72,13 @@ def _usable(settings: GenerateSettings, notes: list[str]) -> list[Statement]:
     left = [statement for statement in statements if statement.statement not in taken]
     if taken:
         notes.append(f"{len(taken)} statements occur in {', '.join(settings.exclude)}, and are left out.")
-    if settings.checker.prefix == "nli":
-        # Otherwise a graded scale would keep its neutral labels alone.
-        readable = [statement for statement in left if can_confirm(statement, settings.require_recovered)]
+    if settings.checker.is_reader:
+        readable = [statement for statement in left if can_confirm(statement)]
         if len(readable) < len(left):
+            unread = [statement.statement for statement in left if not can_confirm(statement)]
             notes.append(
-                f"{len(left) - len(readable)} statements are left out, because an nli: checker cannot "
-                "confirm grades, questions or scales with no for and against. A chat model can."
+                f"{len(unread)} statements are left out, because an nli: checker cannot confirm questions, "
+                f"or scales with no for and against; a chat model can. They are {some_of(unread)}."
             )
         left = readable
     if not left:

@@ -46,9 +46,7 @@ def preview(settings: GenerateSettings) -> str:
             f"  {label}: {calls:,.0f} calls, about {characters / _CHARACTERS_A_TOKEN:,.0f} prompt tokens "
             f"and at most {replies:,.0f} reply tokens"
         )
-    free = (
-        "\n  The nli: checker runs locally, and is not counted." if settings.checker.prefix == "nli" else ""
-    )
+    free = "\n  The nli: checker runs locally, and is not counted." if settings.checker.is_reader else ""
     return "\n\n".join(
         [*shown, *prepared.notes, f"Estimate for {settings.stories} stories:\n" + "\n".join(estimates) + free]
     )
@@ -63,7 +61,7 @@ def _requests(one: Plan, prompts: Prompts, settings: GenerateSettings) -> dict[s
             for aim in turn_writer.aims_of(value)
             for request in turn_writer.line_requests(story.id, "write", aim, prompts, settings)
         ]
-        if settings.checker.prefix != "nli":
+        if not settings.checker.is_reader:
             trial = turn_writer.trial("trial", "(a candidate line)", one.values[0])
             lines += [check_request(trial, step, 0, prompts) for step in ("check", "blind")] * len(lines)
         talk = turn_writer.small_talk_requests(one, prompts, settings)
@@ -73,7 +71,7 @@ def _requests(one: Plan, prompts: Prompts, settings: GenerateSettings) -> dict[s
         twin = story.model_copy(update={"values": one.twin_values or one.values})
         for step, target in (("repair", story), ("twin", twin)):
             steps[step] = [revise_request(step, 0, _revision(one, target), prompts, settings)]
-    if settings.checker.prefix != "nli":
+    if not settings.checker.is_reader:
         steps |= {step: [check_request(story, step, 0, prompts)] for step in ("check", "blind")}
     return steps
 

@@ -7,11 +7,10 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 from cqgen.domain.records import Regime, Split
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import ScalableSettings
+from cqgen.models.spec import FINDER, READER
 from cqgen.settings import StageSettings
 
 CPU_WRITER = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
-CPU_CHECKER = "nli:MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-CPU_FINDER = "hf:sentence-transformers/all-mpnet-base-v2"
 SPLITS: dict[Split, float] = {"train": 0.6, "validation": 0.1, "test": 0.3}
 
 OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -20,8 +19,8 @@ OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else
 class CheckerSettings(StageSettings):
     writer_may_check: ClassVar[bool] = False
 
-    checker: ModelSpec = ModelSpec(name=CPU_CHECKER)
-    finder: ModelSpec = ModelSpec(name=CPU_FINDER)
+    checker: ModelSpec = ModelSpec(name=READER)
+    finder: ModelSpec = ModelSpec(name=FINDER)
     """For an nli: checker, the sentence encoder that finds the turns to judge."""
     votes: PositiveInt = 3
     """A check passes or fails by more than half of these. An nli: checker is deterministic and votes once."""
@@ -104,6 +103,6 @@ class GenerateSettings(CheckerSettings, ScalableSettings):
     def _parts_agree(self) -> Self:
         if self.words[0] > self.words[1]:
             raise ValueError(f"words runs from the least to the most, not {list(self.words)}")
-        if self.writer.prefix == "nli":
+        if self.writer.is_reader:
             raise ValueError("an nli: model can check stories but not write them")
         return self

@@ -13,6 +13,10 @@ from cqgen.settings import Settings
 
 Kind = Literal["hf", "vllm", "openai", "batch", "nli"]
 _KINDS = ("hf", "vllm", "openai", "batch", "nli")
+READER = "builtin:reader"
+READER_BASE = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
+READER_ADAPTER = Path(__file__).with_name("builtin_reader")
+FINDER = "hf:sentence-transformers/all-mpnet-base-v2"
 OPENAI_URL = "https://api.openai.com/v1"
 _NO_THINKING = {"enable_thinking": False}
 _SECRET_FIELDS = {"api_key", "hf_token", "authorization"}
@@ -61,14 +65,17 @@ class ModelSpec(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_a_string(cls, data: Any) -> Any:
-        return {"name": data} if isinstance(data, str) else data
+        data = {"name": data} if isinstance(data, str) else data
+        if isinstance(data, Mapping) and data.get("name") == READER and not data.get("adapter"):
+            return {**data, "adapter": READER_ADAPTER}
+        return data
 
     @model_validator(mode="after")
     def _name_is_sound(self) -> Self:
         prefix = re.match(r"([a-z]{2,}):", self.name)
-        if prefix and prefix[1] not in _KINDS:
+        if prefix and not self.prefix:
             raise ValueError(
-                f"unknown backend {prefix[0]!r}; use one of {', '.join(k + ':' for k in _KINDS)}"
+                f"unknown backend {prefix[0]!r}; use one of {', '.join(k + ':' for k in _KINDS)} or {READER}"
             )
         if not self.target:
             raise ValueError("the model has no name; write, for example, hf:NAME or openai:NAME@URL")
@@ -92,8 +99,6 @@ class ModelSpec(Settings):
             raise ValueError(f"{min(secret)} would be written to the manifest; keep keys in the environment")
         if own := [key for key, value in self.extra_body.items() if key in _OWN_FIELDS and value is not None]:
             raise ValueError(f"extra_body may not set {own[0]}, which cqgen sets for each request")
-        if self.adapter and self.prefix == "nli":
-            raise ValueError("an nli: model takes no adapter")
         if self.extra_body and self.in_process:
             raise ValueError("extra_body is for openai: and batch: models")
         if self.chat_template_kwargs not in (_NO_THINKING, {}) and not self.in_process:
@@ -102,8 +107,13 @@ class ModelSpec(Settings):
 
     @property
     def prefix(self) -> Kind | None:
-        head = self.name.partition(":")[0]
-        return cast(Kind, head) if ":" in self.name and head in _KINDS else None
+        head, colon, _ = self._full_name.partition(":")
+        return cast(Kind, head) if colon and head in _KINDS else None
+
+    @property
+    def is_reader(self) -> bool:
+        """Whether it is an NLI classifier, which judges passages and writes no text."""
+        return self.prefix == "nli"
 
     @property
     def in_process(self) -> bool:
@@ -129,10 +139,20 @@ class ModelSpec(Settings):
     def url(self) -> str:
         return self._parts()[1]
 
+    @property
+    def _full_name(self) -> str:
+        return f"nli:{READER_BASE}" if self.name == READER else self.name
+
     def _parts(self) -> tuple[str, str]:
-        rest = self.name.partition(":")[2] if self.prefix else self.name
+        rest = self._full_name.partition(":")[2] if self.prefix else self.name
         target, *url = re.split(r"@(?=https?://)", rest, maxsplit=1) if self.prefix == "openai" else [rest]
         return target.strip(), url[0].rstrip("/") if url else OPENAI_URL
+
+
+def names_a_reader(model: Any) -> bool:
+    """`is_reader`, for a model as a config gives it, before it is validated."""
+    name = model.get("name") if isinstance(model, Mapping) else getattr(model, "name", model)
+    return isinstance(name, str) and (name == READER or name.startswith("nli:"))
 
 
 def sharing_the_gpu(specs: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:

@@ -8,10 +8,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from cqgen.errors import CqgenError
 from cqgen.models.scale_out.settings import ScalableSettings
-from cqgen.models.spec import ModelSpec
+from cqgen.models.spec import ModelSpec, names_a_reader
 from cqgen.settings import StageSettings
 
 TrainedTask = Literal["ad", "vs"]
+_READER_ONLY = {
+    "answers_only": True,
+    "with_answers": False,
+    "both_orders": False,
+    "excerpts": False,
+    "fixed_order": False,
+}
 
 
 class NoSignal(CqgenError):
@@ -52,6 +59,13 @@ class DistillSettings(ScalableSettings):
     """Replies sampled for an item before it is given up. It may be raised on a finished run."""
     temperature: float = Field(0.7, ge=0)
     max_tokens: int = Field(1024, ge=1)
+
+    @field_validator("teacher")
+    @classmethod
+    def _writes_text(cls, teacher: ModelSpec) -> ModelSpec:
+        if teacher.is_reader:
+            raise ValueError("an nli: model writes no traces; name a chat model as the teacher")
+        return teacher
 
 
 class TrainSettings(StageSettings):
@@ -98,7 +112,7 @@ class TrainSettings(StageSettings):
     @field_validator("model")
     @classmethod
     def _has_weights(cls, model: ModelSpec) -> ModelSpec:
-        if model.prefix not in (None, "hf", "vllm"):
+        if model.prefix not in (None, "hf", "vllm", "nli"):
             raise ValueError(f"{model.prefix}: models cannot be trained; give a hub name or a model folder")
         return model
 
@@ -116,6 +130,22 @@ class SftSettings(TrainSettings):
     """With `answers_only`, ask each AD item with its scale in both directions, so that no letter pays."""
     validation: str | None = None
     validation_limit: int | None = Field(None, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _readers_recipe(cls, data: Any) -> Any:
+        """An nli: model learns from labels alone, and has defaults of its own."""
+        model = data.get("model") if isinstance(data, Mapping) else None
+        if not model or not names_a_reader(model):
+            return data
+        for key, only in _READER_ONLY.items():
+            if data.get(key, only) != only:
+                raise ValueError(
+                    f"an nli: model learns from each value's label and evidence turns alone; leave out {key}"
+                )
+        if data.get("tasks") and list(_listed(data["tasks"])) != ["ad"]:
+            raise ValueError("an nli: model ranks VS candidates by what it learns for ad; leave out --task")
+        return {"epochs": 1, "learning_rate": 4e-4, **data, **_READER_ONLY}
 
     @model_validator(mode="after")
     def _traces_keep_their_prompts(self) -> Self:
@@ -147,3 +177,10 @@ class GrpoSettings(TrainSettings):
     temperature: float = Field(1.0, gt=0)
     patience: int = Field(20, ge=1)
     """Stop if this many steps pass before any group's rewards differ."""
+
+    @field_validator("model")
+    @classmethod
+    def _writes_text(cls, model: ModelSpec) -> ModelSpec:
+        if model.is_reader:
+            raise ValueError("an nli: model writes no replies for GRPO to reward; use `cqgen train sft`")
+        return model

@@ -1,9 +1,12 @@
-"""Supervised fine-tuning of a LoRA adapter, on traces or on bare answers."""
+"""Supervised fine-tuning of a LoRA adapter, on traces or on bare answers, or for the reader."""
 
 from pathlib import Path
 
 from cqgen.errors import InputError
 from cqgen.prompts import Prompts
+from cqgen.reader.lessons import Lesson, lessons_of
+from cqgen.store.hashing import digest
+from cqgen.tasks.attitude import Item
 from cqgen.tasks.story import transcript
 from cqgen.train.data.corpus import Corpus, answers, gather, story_of, traces
 from cqgen.train.job import Job, carry_out
@@ -28,12 +31,34 @@ def train_sft(settings: SftSettings, out: Path) -> Path:
     mode = "score" if settings.answers_only else "both" if settings.with_answers else "reason"
     job = Job("sft", settings, settings.data, corpus, mode, out)
 
+    inputs = {"data": corpus.digest(), "validation": held_out.digest()}
+    if settings.model.is_reader:
+        return _train_reader(job, settings, held_out, inputs)
+
     def train() -> None:
         from cqgen.train.trl import sft_trainer
 
         sft_trainer.train(job, settings, held_out)
 
-    return carry_out(job, {"data": corpus.digest(), "validation": held_out.digest()}, train)
+    return carry_out(job, inputs, train)
+
+
+def _train_reader(job: Job, settings: SftSettings, held_out: Corpus, inputs: dict[str, str]) -> Path:
+    lessons, checks = (_lessons(corpus, settings.seed) for corpus in (job.corpus, held_out))
+
+    def train() -> None:
+        from cqgen.train import reader_trainer
+
+        reader_trainer.train(job, settings, lessons, checks)
+
+    return carry_out(job, inputs | {"lessons": digest(lessons, checks)}, train)
+
+
+def _lessons(corpus: Corpus, seed: int) -> list[Lesson]:
+    items = (example.question.item for story in corpus.stories for example in story)
+    return [
+        one for item in items if isinstance(item, Item) for one in lessons_of(item.story, item.value, seed)
+    ]
 
 
 def _refuse_overlap(corpus: Corpus, held_out: Corpus) -> None:

@@ -35,8 +35,8 @@ class CompanionSettings(ScalableSettings):
     def _models_can_answer(self) -> Self:
         if self.model is None and not getattr(self, "replies", None):
             raise ValueError("name the model to evaluate with --model MODEL")
-        if any(spec and spec.prefix == "nli" for spec in (self.model, *self.judges.values())):
-            raise ValueError("an nli: model can only check stories; name a chat model")
+        if any(spec and spec.is_reader for spec in (self.model, *self.judges.values())):
+            raise ValueError("an nli: model reads attitudes in stories alone; name a chat model")
         if "judge" in type(self).model_fields:
             if "judge" not in self.judges:
                 raise ValueError(f"task {self.task} needs a model to grade the replies; add --judge MODEL")

@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from cqgen.generate.checks.entailment import RULES
+from cqgen.generate.checks.reading import RULES
 from cqgen.models.cache import Cache
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import digest

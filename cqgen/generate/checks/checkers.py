@@ -5,13 +5,14 @@ from contextlib import contextmanager
 
 from cqgen.errors import InputError
 from cqgen.generate.checks.chat import ChatChecker
-from cqgen.generate.checks.entailment import EntailmentChecker
 from cqgen.generate.checks.findings import Checker
-from cqgen.generate.settings import CPU_CHECKER, CheckerSettings
+from cqgen.generate.checks.reading import ReaderChecker
+from cqgen.generate.settings import CheckerSettings
 from cqgen.models import open_model
-from cqgen.models.local import runtime
 from cqgen.models.scale_out.cluster import Cluster
+from cqgen.models.spec import READER
 from cqgen.prompts import Prompts
+from cqgen.reader.reader import open_reader
 from cqgen.store.runs import Run
 
 
@@ -20,13 +21,10 @@ def open_checker(
     settings: CheckerSettings, run: Run, prompts: Prompts, cluster: Cluster | None = None
 ) -> Iterator[Checker]:
     with open_model(settings.checker, run, "checker", settings.seed, cluster) as model:
-        if settings.checker.prefix != "nli":
+        if settings.checker.is_reader:
+            yield ReaderChecker(open_reader(model, settings.finder, run))
+        else:
             yield ChatChecker(model, prompts)
-            return
-        from cqgen.models.local.embedding import Embedder
-
-        run.use_model("finder", runtime.identity(settings.finder))
-        yield EntailmentChecker(model, Embedder(settings.finder))
 
 
 def is_english(language: str) -> bool:
@@ -35,7 +33,7 @@ def is_english(language: str) -> bool:
 
 def require_language(settings: CheckerSettings, languages: Iterable[str]) -> None:
     others = sorted(name for name in languages if not is_english(name))
-    if others and settings.checker.name == CPU_CHECKER:
+    if others and settings.checker.name == READER:
         raise InputError(
             f"the default checker reads English alone, not {others[0]!r}. Name another with --checker."
         )

@@ -34,7 +34,11 @@ def check_adapter(spec: ModelSpec) -> None:
             raise InputError(f"the adapter {spec.adapter} holds NaN or infinite weights. Train it again.")
     if missing := sorted(needed.keys() - weights.keys()):
         raise misfit(spec, f"it lacks {len(missing)} of {len(needed)} weights, such as {missing[0]}")
-    if not any(weight.any() for name, weight in weights.items() if ".lora_A." not in name):
+    # A classifier's head is saved whole, trained or not, so it shows nothing.
+    telling = (
+        name for name in weights if ".lora_A." not in name and (".lora_" in name or not spec.is_reader)
+    )
+    if not any(weights[name].any() for name in telling):
         raise runtime.inert_adapter(spec)
 
 
@@ -49,7 +53,7 @@ def _places(spec: ModelSpec) -> tuple[Shapes, Shapes]:
     """The weights that the adapter's config calls for on this model; and those with the embeddings too."""
     import torch
     from peft import PeftConfig, get_peft_model, get_peft_model_state_dict
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification
 
     config = PeftConfig.from_pretrained(str(spec.adapter))
     base = config.base_model_name_or_path
@@ -58,9 +62,10 @@ def _places(spec: ModelSpec) -> tuple[Shapes, Shapes]:
     architecture = AutoConfig.from_pretrained(spec.target, **runtime.hub_arguments(spec))
     # Some ways to initialise an adapter read the base weights, and there are none here.
     config.init_lora_weights = True
+    loader = AutoModelForSequenceClassification if spec.is_reader else AutoModelForCausalLM
     with warnings.catch_warnings(action="ignore"):
         with torch.device("meta"):
-            empty = AutoModelForCausalLM.from_config(architecture, trust_remote_code=spec.trust_remote_code)
+            empty = loader.from_config(architecture, trust_remote_code=spec.trust_remote_code)
         model = get_peft_model(empty, config, low_cpu_mem_usage=True)
         needed, allowed = (get_peft_model_state_dict(model, save_embedding_layers=s) for s in (False, True))
     return {k: tuple(v.shape) for k, v in needed.items()}, {k: tuple(v.shape) for k, v in allowed.items()}

@@ -1,4 +1,4 @@
-"""A natural-language-inference classifier behind the `score` verb. It serves as a fast checker on a CPU."""
+"""A natural-language-inference classifier behind the `score` verb. The reader judges passages with it."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,17 +9,21 @@ import torch
 from cqgen.errors import InputError
 from cqgen.models.interface import Reply, Request, Scores, Scoring
 from cqgen.models.local import runtime
+from cqgen.models.local.adapters import check_adapter
+from cqgen.models.local.deberta import narrow_positions
+from cqgen.models.spec import ModelSpec
 
 
 class EntailmentBackend(runtime.LazyBackend):
     """The prefix is the premise, each question a hypothesis, and each label one of the model's classes."""
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
-        raise InputError(f"{self._spec.name} writes no text; an nli: model can only be a checker.")
+        raise InputError(f"{self._spec.name} writes no text; name a chat model for this role.")
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Scores]:
         tokenizer = self._tokenizer
-        limit = min(tokenizer.model_max_length, self._model.config.max_position_embeddings)
+        limit = pair_limit(tokenizer, self._model.config)
+        classes = class_numbers(self._model.config, self._spec)
         rows = []
         for scoring in requests:
             for question in scoring.questions:
@@ -36,15 +40,11 @@ class EntailmentBackend(runtime.LazyBackend):
             inputs = tokenizer.pad([encoded for _, encoded in batch], return_tensors="pt")
             with torch.inference_mode():
                 logprobs = self._model(**inputs.to(self._model.device)).logits.float().log_softmax(-1)
+            if logprobs.isnan().any():
+                raise runtime.nan_logits(self._spec.target)
             for (question, encoded), row in zip(batch, logprobs.tolist(), strict=True):
-                chosen = [row[self._class(label)] for label in question.labels]
+                chosen = [row[classes[label]] for label in question.labels]
                 yield Scores(question.id, chosen, prompt_tokens=len(encoded["input_ids"]))
-
-    def _class(self, label: str) -> int:
-        classes = {name.lower(): index for index, name in self._model.config.id2label.items()}
-        if label not in classes:
-            raise InputError(f"{self._spec.target} has no class {label!r}, only {', '.join(classes)}.")
-        return int(classes[label])
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -52,8 +52,38 @@ class EntailmentBackend(runtime.LazyBackend):
 
     @cached_property
     def _model(self) -> Any:
-        from transformers import AutoModelForSequenceClassification
+        model = load_classifier(self._spec)
+        if self._spec.adapter:
+            from peft import PeftModel
 
-        return (
-            runtime.load_weights(AutoModelForSequenceClassification, self._spec).to(runtime.device()).eval()
+            check_adapter(self._spec)
+            model = PeftModel.from_pretrained(model, str(self._spec.adapter))
+            # Merging is faster, but half precision would round a small update away.
+            if model.dtype == torch.float32 and model.active_peft_config.peft_type == "LORA":
+                model = model.merge_and_unload()
+        return model.to(runtime.device()).eval()
+
+
+def load_classifier(spec: ModelSpec) -> Any:
+    """The base model on the CPU, with no adapter."""
+    from transformers import AutoModelForSequenceClassification
+
+    model = runtime.load_weights(AutoModelForSequenceClassification, spec)
+    narrow_positions(model)
+    return model
+
+
+def pair_limit(tokenizer: Any, config: Any) -> int:
+    """The most tokens in a premise and its hypothesis."""
+    return int(min(tokenizer.model_max_length, config.max_position_embeddings))
+
+
+def class_numbers(config: Any, spec: ModelSpec) -> dict[str, int]:
+    """The place of each NLI class among the model's outputs. Raises InputError if it lacks one."""
+    classes = {name.lower(): int(number) for number, name in config.id2label.items()}
+    if missing := {"entailment", "neutral", "contradiction"} - classes.keys():
+        raise InputError(
+            f"{spec.target} has no class {min(missing)!r}, only {', '.join(classes)}. "
+            "Name a model that was trained on three-way NLI."
         )
+    return classes

@@ -44,7 +44,9 @@ def write_training(
 
 def _card(training: dict[str, Any]) -> str:
     base = training["base"]
-    header = {"library_name": "peft", "pipeline_tag": "text-generation", "tags": ["lora", "trl", "cqgen"]}
+    reader = training["stages"][-1]["reader"]
+    pipeline = "text-classification" if reader else "text-generation"
+    header = {"library_name": "peft", "pipeline_tag": pipeline, "tags": ["lora", "cqgen"]}
     # The hub refuses a card whose base_model is a path.
     header |= {} if Path(base["model"]).is_dir() else {"base_model": base["model"]}
     lines = [
@@ -53,7 +55,7 @@ def _card(training: dict[str, Any]) -> str:
         f"Base: `{base['model']}` at `{base['revision'][:12]}`. Trained with cqgen on "
         f"{len(training['stories'])} stories and {len(training['statements'])} statements, listed in "
         f"`{TRAINING}`. The figures below come from training; for held-out scores, run:\n",
-        f"    cqgen eval STORIES --model {base['model']} --adapter THIS_FOLDER "
+        f"    cqgen eval STORIES --model {'nli:' if reader else ''}{base['model']} --adapter THIS_FOLDER "
         f"--mode {training['mode'].replace('both', 'reason')} "
         f"{'--set fixed_order=true ' if training['fixed_order'] else ''}--out DIR\n",
     ]

@@ -13,16 +13,22 @@ T = TypeVar("T")
 STEP_ITEMS = 8
 
 
-def in_contrast(items: Iterable[T], matter: Callable[[T], Hashable], seed: int) -> list[list[T]]:
+def in_contrast(
+    items: Iterable[T], matter: Callable[[T], Hashable], seed: int, length: Callable[[T], int] | None = None
+) -> list[list[T]]:
     """Deal short items into steps of about `STEP_ITEMS`, keeping those of one `matter` together.
 
     Twins differ only in their attitudes, so a step that holds both teaches the attitude and not the topic.
+    With `length`, a step's items are of like length, which saves padding.
     """
     alike: dict[Hashable, list[T]] = defaultdict(list)
     for item in items:
         alike[matter(item)].append(item)
+    groups = rng_for("contrasts", seed).sample(list(alike.values()), len(alike))
+    if length:
+        groups.sort(key=lambda group: max(map(length, group)))
     steps: list[list[T]] = []
-    for group in rng_for("contrasts", seed).sample(list(alike.values()), len(alike)):
+    for group in groups:
         for start in range(0, len(group), STEP_ITEMS):
             part = group[start : start + STEP_ITEMS]
             if room := next((step for step in steps[-3:] if len(step) + len(part) <= STEP_ITEMS), None):

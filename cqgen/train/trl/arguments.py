@@ -49,8 +49,8 @@ def check_keys(shape: Any, settings: TrainSettings) -> None:
                 raise InputError(f"trainer.{key} cannot be set: {_REFUSED[key]}.")
 
 
-def lora_config(settings: TrainSettings) -> Any:
-    return _build("lora", LoraConfig, {"task_type": "CAUSAL_LM"} | _LORA | settings.lora)
+def lora_config(settings: TrainSettings, own: Mapping[str, Any] | None = None) -> Any:
+    return _build("lora", LoraConfig, {"task_type": "CAUSAL_LM"} | _LORA | dict(own or {}) | settings.lora)
 
 
 def trainer_config(
@@ -70,9 +70,10 @@ def trainer_config(
         "disable_tqdm": True,
         "remove_unused_columns": False,
         "ddp_find_unused_parameters": False,
-        # A mixture of experts keeps its router frozen under LoRA, so there is nothing to balance.
-        "router_aux_loss_coef": 0.0,
     }
+    if hasattr(shape, "router_aux_loss_coef"):
+        # A mixture of experts keeps its router frozen under LoRA, so there is nothing to balance.
+        common["router_aux_loss_coef"] = 0.0
     return _build("trainer", shape, common | device_defaults(settings.model) | dict(own) | settings.trainer)
 
 

@@ -166,15 +166,23 @@ def fit(job: Job, trainer: Any) -> Fit:
     return Fit(rows, metrics, any(not torch.equal(start[name], end[name]) for name in start))
 
 
+def validation_metrics(trainer: Any, result: Fit, rows: int) -> dict[str, float]:
+    """The validation loss of the weights that will be saved, where it was measured."""
+    state = trainer.state
+    saved = state.best_global_step if trainer.args.load_best_model_at_end else state.global_step
+    losses = [point["eval_loss"] for point in result.curve if point["step"] == saved and "eval_loss" in point]
+    return {"validation_rows": rows, "eval_loss": losses[-1]} if losses else {}
+
+
 def deliver(
     job: Job,
     trainer: Any,
     result: Fit,
-    rows: Sequence[Row],
+    examples: Sequence[Example],
     metrics: dict[str, float],
     recipe: dict[str, Any],
 ) -> None:
-    """Save the adapter whole, then the metrics that mark the run as finished. `rows` were trained on."""
+    """Save the adapter whole, then the metrics that mark the run as finished. `examples` were learnt."""
     if not result.changed:
         raise CqgenError(
             "training left the adapter's weights unchanged, so none is saved. "
@@ -190,13 +198,14 @@ def deliver(
             "kind": job.kind,
             "base": {"model": student["model"], "revision": student["revision"]},
             "mode": job.mode,
+            "reader": job.settings.model.is_reader,
             "fixed_order": job.settings.fixed_order,
             "data": list(job.sources),
             "data_hash": job.corpus.digest(),
             "recipe": recipe | _recipe(job, trainer) | {"dtype": student["dtype"]},
             "metrics": metrics,
         }
-        questions = [row.example.question for row in rows]
+        questions = [example.question for example in examples]
         statements = [statement for question in questions for statement in question.statements]
         stories = [question.story.id for question in questions]
         write_training(partial, job.settings.model.adapter, stage, stories, statements)

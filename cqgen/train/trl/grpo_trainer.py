@@ -171,9 +171,10 @@ def train(job: Job, settings: GrpoSettings, max_tokens: int) -> None:
         )
         engine.enter_context(_released(trainer))
         result = fitting.fit(job, trainer)
+    homes = [home for home, story in enumerate(stories) for _ in story]
     seen = [rows[number] for number in sorted(set(order))]
     metrics = {
-        "stories": len({id(row.example.question.story) for row in seen}),
+        "stories": len({homes[number] for number in order}),
         "rows": len(seen),
         "over_long": over_long,
         "failed_checks": job.corpus.left_out["failed_checks"],
@@ -192,7 +193,14 @@ def train(job: Job, settings: GrpoSettings, max_tokens: int) -> None:
     if metrics["flat_groups"] > 0.9 or metrics["cut_off"] > 0.5:
         job.note(f"GRPO had little to learn from: {_shares(metrics, max_tokens)}.")
     recipe = {"tasks": settings.tasks, "rollouts": settings.rollouts, "max_tokens": max_tokens}
-    fitting.deliver(job, trainer, result, seen, metrics, recipe | {"temperature": settings.temperature})
+    fitting.deliver(
+        job,
+        trainer,
+        result,
+        [row.example for row in seen],
+        metrics,
+        recipe | {"temperature": settings.temperature},
+    )
 
 
 @contextmanager

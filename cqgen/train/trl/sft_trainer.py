@@ -101,12 +101,11 @@ def train(job: Job, settings: SftSettings, held_out: Corpus) -> None:
         "epoch_tokens_unpacked": sum(len(row.pair.prompt) + len(row.pair.reply) - 1 for row in rows),
         **result.metrics,
         **result.ends("loss"),
+        **fitting.validation_metrics(trainer, result, sum(map(len, validation))),
     }
-    saved = trainer.state.best_global_step if args.load_best_model_at_end else trainer.state.global_step
-    for point in result.curve:
-        if point["step"] == saved and "eval_loss" in point:
-            metrics |= {"validation_rows": sum(map(len, validation)), "eval_loss": point["eval_loss"]}
-    fitting.deliver(job, trainer, result, rows, metrics, {"answers_only": settings.answers_only})
+    fitting.deliver(
+        job, trainer, result, [row.example for row in rows], metrics, {"answers_only": settings.answers_only}
+    )
 
 
 def _units(stories: list[list[fitting.Row]], settings: SftSettings) -> list[list[fitting.Row]]:

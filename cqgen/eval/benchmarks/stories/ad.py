@@ -12,6 +12,8 @@ from cqgen.domain.scales import neutral_of, side_of
 from cqgen.domain.text import statement_key
 from cqgen.eval.benchmark import Ask, likeliest, scored, status_of
 from cqgen.eval.benchmarks.stories.story_tasks import StoryTask, control_row
+from cqgen.reader.hypotheses import premise
+from cqgen.reader.reader import Query, Reader
 from cqgen.stats.intervals import Metric, Tally, average, estimate, exactly
 from cqgen.store.storage import Row
 from cqgen.tasks import attitude
@@ -114,6 +116,26 @@ class AttitudeDetection(StoryTask):
         return attitude.question(
             item, self.mode, self.prompts, free_form=self.settings.free_form, example=self.settings.shots > 0
         )
+
+    def read(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
+        queries = [Query(self.story_shown(row), row["statement"], self.speaker_shown(row)) for row in rows]
+        whole = [tuple(range(len(query.story.turns))) for query in queries]
+        passages = whole if self.settings.excerpts else reader.find(queries)
+        asked = [
+            (premise(q.story, p), self._value(row)) for row, q, p in zip(rows, queries, passages, strict=True)
+        ]
+        for row, passage, chances in zip(rows, passages, reader.attitudes(asked), strict=True):
+            logprobs = [math.log(chances[o]) if chances and chances[o] else None for o in row["options"]]
+            yield row | {
+                "reply": None,
+                "finish": "stop" if chances else "too_long",
+                "logprobs": logprobs,
+                "read_from": row.get("excerpt", list(passage)),
+            }
+
+    def _value(self, row: Row) -> Value:
+        held = self.stories[row["story"]].values
+        return next(v for v in held if (v.statement, v.speaker) == (row["statement"], row["speaker"]))
 
     def grade(self, row: Row) -> Row:
         if "logprobs" in row:

@@ -102,6 +102,12 @@ class StoryTask(Benchmark):
             return story.model_copy(update={"turns": ()})
         return excerpt(story, row["excerpt"]) if "excerpt" in row else story
 
+    def speaker_shown(self, row: Row) -> str | None:
+        """Whom the row asks about in the story that it shows."""
+        if "donor" not in row:
+            return row["speaker"]
+        return stand_in(row["speaker"], self.stories[row["story"]], self.stories[row["donor"]])
+
 
 def control_row(row: Row, control: str) -> Row:
     return row | {"id": f"{row['id']}/{control}", "item": row["id"], "control": control}

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
-from cqgen.domain.records import Candidate
+from cqgen.data.bank import load_bank
+from cqgen.domain.records import Candidate, Statement
 from cqgen.eval.benchmark import Ask, status_of
 from cqgen.eval.benchmarks.stories import sets
 from cqgen.eval.benchmarks.stories.story_tasks import StoryTask
+from cqgen.reader.hypotheses import premise
+from cqgen.reader.reader import Query, Reader
 from cqgen.stats.intervals import estimate, exactly
 from cqgen.store.storage import Row
 from cqgen.tasks import selection
 from cqgen.tasks.story import held_by_speaker
 
 _FEW_DISTRACTORS = 5
+_AGREEMENT = ("agree", "neither agree nor disagree", "disagree")
+_OTHER = "something else"
 
 
 class ValueSelection(StoryTask):
@@ -74,10 +81,48 @@ class ValueSelection(StoryTask):
             row, item.story, [one.statement for one in item.candidates if one.held], question
         )
 
+    def read(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
+        """A candidate's chance is that its topic comes up, times that of its attitude there."""
+        offered = [(row, one) for row in rows for one in row["candidates"]]
+        queries = [
+            Query(self.story_shown(row), one["statement"], self.speaker_shown(row)) for row, one in offered
+        ]
+        texts = [premise(q.story, passage) for q, passage in zip(queries, reader.find(queries), strict=True)]
+        topics = reader.topics([(text, q.statement) for text, q in zip(texts, queries, strict=True)])
+        asked = [(text, self._scale(**one)) for text, (_, one) in zip(texts, offered, strict=True)]
+        chances = (
+            None if topic is None or options is None else topic * options[one["attitude"]]
+            for (_, one), topic, options in zip(offered, topics, reader.attitudes(asked), strict=True)
+        )
+        for row in rows:
+            own = list(islice(chances, len(row["candidates"])))
+            yield row | {"reply": None, "finish": "too_long" if None in own else "stop", "chances": own}
+
+    @cached_property
+    def _scales(self) -> dict[str, Statement]:
+        return {one.statement: one for one in (*load_bank(), *selection.pool_of(self.source))}
+
+    def _scale(self, statement: str, attitude: str) -> Statement:
+        """The candidate's scale. Where its source gave none, its attitude is set against any other."""
+        known = self._scales.get(statement)
+        if known and attitude in known.options:
+            return known
+        return Statement(
+            statement=statement, options=_AGREEMENT if attitude in _AGREEMENT else (attitude, _OTHER)
+        )
+
+    def _ranked_first(self, row: Row) -> tuple[int, ...] | None:
+        chances = row["chances"]
+        if None in chances:
+            return None
+        ranked = sorted(range(len(chances)), key=lambda index: -chances[index])
+        count = sum(chance > 0.5 for chance in chances) if self.settings.hide_count else len(row["gold"])
+        return tuple(sorted(ranked[:count]))
+
     def grade(self, row: Row) -> Row:
         candidates = (Candidate(**one, held=n in row["gold"]) for n, one in enumerate(row["candidates"], 1))
         item = selection.Item(row["id"], self.story_shown(row), row["speaker"], tuple(candidates))
-        picks = selection.read(item, row["reply"])
+        picks = self._ranked_first(row) if "chances" in row else selection.read(item, row["reply"])
         status = status_of(row, picks)
         picks = picks if status == "ok" else None
         grades = sets.UNGRADED if status == "too_long" else sets.graded(*selection.grade(item, picks))

@@ -1,0 +1,50 @@
+"""What a labelled value teaches the reader: NLI pairs, each with the classes that count as right."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cqgen.domain.records import Story, Value
+from cqgen.reader.hypotheses import (
+    CLASS_OF,
+    CONTRADICTION,
+    ENTAILMENT,
+    NEUTRAL,
+    on_option,
+    on_topic,
+    premise,
+    sides_of,
+)
+from cqgen.store.hashing import rng_for
+from cqgen.tasks.story import evidence_of
+
+_TOPIC_SHARE = 0.18
+"""Of the values. Telling topics apart is quickly learnt, and each such lesson costs two rows."""
+
+
+class Lesson(NamedTuple):
+    premise: str
+    hypothesis: str
+    classes: tuple[str, ...]
+    matter: tuple[str, str]
+    """The pair of stories and the statement. Lessons that share it contrast with each other."""
+
+
+def lessons_of(story: Story, value: Value, seed: int) -> Iterator[Lesson]:
+    """The value's side and grade from its evidence turns, and sometimes its topic against other turns."""
+    rng = rng_for("lessons", seed, story.id, value.statement, value.speaker)
+    shown = evidence_of(story, [value])
+    text, matter = premise(story, shown), (story.cluster, value.statement)
+    side = next((side for side, options in sides_of(value).items() if value.attitude in options), None)
+    if side is None:
+        graded = [value.attitude, rng.choice([other for other in value.options if other != value.attitude])]
+    else:
+        yield Lesson(text, value.statement, (CLASS_OF[side],), matter)
+        graded = sides_of(value)[side][1:]
+    for option in graded:
+        right = ENTAILMENT if option == value.attitude else CONTRADICTION
+        yield Lesson(text, on_option(value.statement, option), (right,), matter)
+    taken = {turn for other in story.values if other.statement == value.statement for turn in other.evidence}
+    spans = (range(start, start + len(shown)) for start in range(len(story.turns) - len(shown) + 1))
+    if (elsewhere := [span for span in spans if taken.isdisjoint(span)]) and rng.random() < _TOPIC_SHARE:
+        yield Lesson(text, on_topic(value.statement), (ENTAILMENT, CONTRADICTION), matter)
+        yield Lesson(premise(story, rng.choice(elsewhere)), on_topic(value.statement), (NEUTRAL,), matter)

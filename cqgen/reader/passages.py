@@ -1,0 +1,41 @@
+"""Choose the turns that bear on a statement, from each turn's similarity to it.
+
+The constants were chosen on `starter:validation` and a quarter of `starter:train`.
+"""
+
+from collections.abc import Sequence
+
+from cqgen.domain.records import Story
+
+Passage = tuple[int, ...]
+"""The numbers of neighbouring turns."""
+
+_WIDTHS = (2, 3)
+_WORTH_A_TURN = 0.12
+"""The cosine above which a further turn adds more than it distracts."""
+_NEIGHBOURS = ((-2, 0.3), (-1, 0.5), (0, 1.0), (1, 0.5), (2, 0.3))
+"""A reply such as "Me too" has its topic from the turns around it."""
+_CLOSE_CALL = 0.12
+
+
+def candidates(story: Story, cosines: Sequence[float], speaker: str | None) -> list[Passage]:
+    """The likeliest passage, then its rival elsewhere in the story if the two are too close to call.
+
+    For a `speaker` who has turns, a passage is one of those. A story with no turns has one empty passage.
+    """
+    if not cosines:
+        return [()]
+    if own := [number for number, turn in enumerate(story.turns) if turn.speaker == speaker]:
+        scores: dict[Passage, float] = {(number,): _with_neighbours(cosines, number) for number in own}
+    else:
+        widths = [width for width in _WIDTHS if width <= len(cosines)] or [1]
+        spans = (range(start, start + width) for width in widths for start in range(len(cosines) - width + 1))
+        scores = {tuple(span): sum(cosines[n] - _WORTH_A_TURN for n in span) for span in spans}
+    best, *others = sorted(scores, key=lambda passage: -scores[passage])
+    rivals = (p for p in others if set(p).isdisjoint(best) and scores[best] - scores[p] < _CLOSE_CALL)
+    return [best, *list(rivals)[:1]]
+
+
+def _with_neighbours(cosines: Sequence[float], number: int) -> float:
+    near = ((number + step, weight) for step, weight in _NEIGHBOURS)
+    return sum(weight * cosines[place] for place, weight in near if 0 <= place < len(cosines))

@@ -1,0 +1,146 @@
+"""Read a story's attitude to a statement: find the passage, then judge it.
+
+The reader is never shown a label, so every reading is blind.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import exp
+from typing import TYPE_CHECKING
+
+from cqgen.domain.records import Statement, Story
+from cqgen.models import Model, ModelSpec, Question, Scoring
+from cqgen.reader.hypotheses import (
+    CLASS_OF,
+    CLASSES,
+    CONTRADICTION,
+    ENTAILMENT,
+    NEUTRAL,
+    on_option,
+    on_topic,
+    premise,
+    sides_of,
+)
+from cqgen.reader.passages import Passage, candidates
+from cqgen.store.hashing import digest
+from cqgen.store.runs import Run
+
+if TYPE_CHECKING:
+    from cqgen.models.local.embedding import Embedder
+
+Pair = tuple[str, str]
+"""A premise and a hypothesis."""
+Verdict = dict[str, float]
+"""Each class's log-probability. Empty where the pair is too long for the model."""
+
+
+@dataclass(frozen=True)
+class Query:
+    story: Story
+    statement: str
+    speaker: str | None = None
+    """Whose attitude is wanted; None for everyone's."""
+
+
+class Reader:
+    def __init__(self, model: Model, finder: "Embedder") -> None:
+        self._model = model
+        self._finder = finder
+
+    def cosines(self, queries: Sequence[Query]) -> list[list[float]]:
+        """For each query, every turn's similarity to its statement."""
+        asked = [query for query in queries if query.story.turns]
+        texts = [turn.text for query in asked for turn in query.story.turns]
+        vectors = self._finder.embed(texts + [query.statement for query in asked])
+        return [[float(vectors[t.text] @ vectors[q.statement]) for t in q.story.turns] for q in queries]
+
+    def find(self, queries: Sequence[Query]) -> list[Passage]:
+        """For each query, the turns that bear on it most. The NLI model settles a close call."""
+        found = [
+            candidates(q.story, c, q.speaker) for q, c in zip(queries, self.cosines(queries), strict=True)
+        ]
+        rivals = [(n, passage) for n, passages in enumerate(found) if passages[1:] for passage in passages]
+        topics = self.topics([(premise(queries[n].story, p), queries[n].statement) for n, p in rivals])
+        topic = {rival: chance or 0.0 for rival, chance in zip(rivals, topics, strict=True)}
+        return [max(passages, key=lambda p: topic.get((n, p), 0.0)) for n, passages in enumerate(found)]
+
+    def topics(self, asked: Sequence[tuple[str, str]]) -> list[float | None]:
+        """For each text and statement, the chance that the one bears on the other; None if too long."""
+        pairs = [(text, on_topic(statement)) for text, statement in asked]
+        judged = self._judge("topic", pairs)
+        return [1 - exp(judged[pair][NEUTRAL]) if judged[pair] else None for pair in pairs]
+
+    def sides(self, asked: Sequence[tuple[str, str]]) -> list[dict[int, float] | None]:
+        """For each text and statement, the chance of each leaning: 1 for, 0 neither, -1 against."""
+        judged = self._judge("side", asked)
+        return [
+            {side: exp(judged[pair][name]) for side, name in CLASS_OF.items()} if judged[pair] else None
+            for pair in asked
+        ]
+
+    def attitudes(self, asked: Sequence[tuple[str, Statement]]) -> list[dict[str, float] | None]:
+        """For each text and statement, the chance of each option; None if the text is too long.
+
+        The side is judged first, then the grades of the likeliest side. Other sides' grades share evenly.
+        """
+        sided = [(text, one.statement) for text, one in asked if sides_of(one)]
+        leanings = dict(zip(sided, self.sides(sided), strict=True))
+        coarse = [_by_side(one, leanings.get((text, one.statement))) for text, one in asked]
+        wanted = [
+            {option: (text, on_option(one.statement, option)) for option in ungraded}
+            for (text, one), (_, ungraded) in zip(asked, coarse, strict=True)
+        ]
+        judged = self._judge("grade", (pair for pairs in wanted for pair in pairs.values()))
+        return [
+            _graded(groups, {option: judged[pair] for option, pair in pairs.items()})
+            for (groups, _), pairs in zip(coarse, wanted, strict=True)
+        ]
+
+    def _judge(self, step: str, pairs: Iterable[Pair]) -> dict[Pair, Verdict]:
+        by_id = {digest(*pair): pair for pair in pairs}
+        scorings = (
+            Scoring(step, text, (Question(key, claim, CLASSES),)) for key, (text, claim) in by_id.items()
+        )
+        return {
+            by_id[scores.id]: {
+                c: lp for c, lp in zip(CLASSES, scores.logprobs, strict=True) if lp is not None
+            }
+            for scores in self._model.score(scorings)
+        }
+
+
+def open_reader(model: Model, finder: ModelSpec, run: Run) -> Reader:
+    """The reader of an open `nli:` model. The finder is recorded in the run, and loads when first used."""
+    from cqgen.models.local.embedding import Embedder
+
+    embedder = Embedder(finder)
+    run.use_model("finder", embedder.identity)
+    return Reader(model, embedder)
+
+
+_Groups = list[tuple[float, Sequence[str]]]
+"""Sets of options, each with its chance."""
+
+
+def _by_side(statement: Statement, leanings: dict[int, float] | None) -> tuple[_Groups, Sequence[str]]:
+    """The chance of each side, and the options that must be judged one by one."""
+    sides = sides_of(statement)
+    if not sides:
+        return [(1.0, statement.options)], statement.options
+    if leanings is None:
+        return [], ()
+    total = sum(leanings[side] for side in sides)
+    likeliest = max(sides, key=leanings.__getitem__)
+    return [(leanings[side] / total, options) for side, options in sides.items()], sides[likeliest][1:]
+
+
+def _graded(groups: _Groups, verdicts: dict[str, Verdict]) -> dict[str, float] | None:
+    """Share each side's chance among its options. One that was not judged has even odds."""
+    if not groups or not all(verdicts.values()):
+        return None
+    odds = {option: exp(verdict[ENTAILMENT] - verdict[CONTRADICTION]) for option, verdict in verdicts.items()}
+    return {
+        option: chance * odds.get(option, 1.0) / sum(odds.get(other, 1.0) for other in options)
+        for chance, options in groups
+        for option in options
+    }
