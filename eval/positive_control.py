@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from cqgen.domain.records import Story, Turn, Value
+from cqgen.data.stories import load_stories
+from cqgen.domain.records import Story
 from cqgen.errors import CqgenError
 from cqgen.eval.results.compare import compare
 from cqgen.eval.runner import evaluate
@@ -22,41 +23,7 @@ from cqgen.train.grpo import train_grpo
 from cqgen.train.settings import GrpoSettings, SftSettings
 from cqgen.train.sft import train_sft
 
-OPTIONS = ("agree", "disagree")
-CUES = {
-    "agree": ["Yes, I agree.", "I agree with that.", "True, I agree."],
-    "disagree": ["No, I disagree.", "I disagree with that.", "Wrong, I disagree."],
-}
-NAMES = ["Ana", "Ben", "Eva", "Ian", "Kim", "Leo", "Mia", "Sam"]
-TOPICS = {
-    "train": "Work Art Luck Money Sport Music Faith Rest Travel School Trade Pride Order Law Fame Food Sleep "
-    "Humour Duty Speed Style Power Land Age Rank",
-    "validation": "Honesty Thrift Custom Courage Privacy Loyalty Patience Charity History Comfort Wisdom "
-    "Skill",
-    "test": "Kindness Justice Equality Tolerance Obedience Curiosity Discipline Reputation Gratitude "
-    "Punctuality Hospitality Independence",
-}
-"""No statement occurs in two splits."""
-
-
-def stories(split: str, count: int) -> list[Story]:
-    """Twins: the same speaker and statement, once with each attitude."""
-    topics = TOPICS[split].split()
-    made = []
-    for pair in range(count // 2):
-        rng = rng_for("control", split, pair)
-        statement, name = f"{topics[pair % len(topics)]} matters.", rng.choice(NAMES)
-        for attitude in OPTIONS:
-            made.append(
-                Story(
-                    id=f"{split}{pair}-{attitude}",
-                    pair=f"{split}{pair}",
-                    split=split,
-                    turns=[Turn(speaker=name, text=f"{statement[:-1]}? {rng.choice(CUES[attitude])}")],
-                    values=[Value(statement=statement, options=OPTIONS, attitude=attitude, evidence=[0])],
-                )
-            )
-    return made
+TRAIN = "starter:cue-train"
 
 
 def shuffled(true: list[Story]) -> list[Story]:
@@ -66,7 +33,7 @@ def shuffled(true: list[Story]) -> list[Story]:
 
     def swap(story: Story) -> Story:
         value = story.values[0]
-        other = value.model_copy(update={"attitude": OPTIONS[1 - OPTIONS.index(value.attitude)]})
+        other = value.model_copy(update={"attitude": value.options[1 - value.options.index(value.attitude)]})
         return story.model_copy(update={"values": (other,)})
 
     return [swap(story) if story.cluster in swapped else story for story in true]
@@ -76,9 +43,9 @@ def train(arm: str, model: str, out: Path) -> Path:
     if arm == "grpo":
         # With one order an item, the model settles on one letter before it finds the cue.
         recipe = {"steps": 60, "both_orders": True, "max_tokens": 4, "learning_rate": 1e-4}
-        return train_grpo(GrpoSettings(stories=str(out / "train.jsonl"), model=model, **recipe), out / arm)
-    data = out / ("train.jsonl" if arm == "sft" else "shuffled.jsonl")
-    return train_sft(SftSettings(data=str(data), model=model, answers_only=True, epochs=4), out / arm)
+        return train_grpo(GrpoSettings(stories=TRAIN, model=model, **recipe), out / arm)
+    data = TRAIN if arm == "sft" else str(out / "shuffled.jsonl")
+    return train_sft(SftSettings(data=data, model=model, answers_only=True, epochs=4), out / arm)
 
 
 def measure(arm: str, mode: str, model: str, split: str, out: Path) -> dict[str, Any]:
@@ -87,7 +54,7 @@ def measure(arm: str, mode: str, model: str, split: str, out: Path) -> dict[str,
     for name, adapter in (("base", None), (arm, train(arm, model, out))):
         runs.append(out / f"{split}-{mode}-{name}")
         spec = ModelSpec(name=model, adapter=adapter)
-        evaluate(EvalSettings(stories=str(out / f"{split}.jsonl"), model=spec, mode=mode), runs[-1])
+        evaluate(EvalSettings(stories=f"starter:cue-{split}", model=spec, mode=mode), runs[-1])
     folder = out / f"{split}-{mode}-{arm}-against-base"
     compare(runs, folder)
     return read_json(folder / "comparison.json")["ad"]["f1"]
@@ -112,9 +79,7 @@ def main() -> None:
     options = parser.parse_args()
 
     options.out.mkdir(parents=True, exist_ok=True)
-    for split, count in {"train": 100, "validation": 64, "test": 64}.items():
-        write_rows(options.out / f"{split}.jsonl", stories(split, count))
-    write_rows(options.out / "shuffled.jsonl", shuffled(stories("train", 100)))
+    write_rows(options.out / "shuffled.jsonl", shuffled(load_stories(TRAIN)))
     missed = False
     for arm, mode, mark, meets in MARKS:
         if arm in (options.arm or [arm]):

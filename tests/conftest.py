@@ -50,3 +50,20 @@ def tiny_model(tmp_path_factory):
     AutoModelForCausalLM.from_config(config, dtype=torch.float32).save_pretrained(folder)
     AutoTokenizer.from_pretrained(SMALL_MODEL).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_reader(tmp_path_factory):
+    """A folder with DeBERTa-v3's tokenizer and architecture at toy size, with random weights."""
+    import torch
+    from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+
+    from cqgen.models.spec import READER_BASE
+
+    folder = tmp_path_factory.mktemp("tiny-reader")
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "pooler_hidden_size": 32}
+    config = AutoConfig.from_pretrained(READER_BASE, num_attention_heads=2, initializer_range=0.2, **sizes)
+    torch.manual_seed(0)
+    AutoModelForSequenceClassification.from_config(config, dtype=torch.float32).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(READER_BASE).save_pretrained(folder)
+    return folder

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cqgen.cli.common import Out, Seed, Set, merged, report
+from cqgen.cli.common import Out, Seed, Set, merged
 
 app = typer.Typer()
 
@@ -21,7 +21,9 @@ def run(
     """Run a whole experiment: generate, evaluate, distil, train, evaluate again and compare."""
     from cqgen.experiment.settings import ExperimentSettings, read_config
     from cqgen.experiment.stages import run_experiment
+    from cqgen.report.render.terminal import show_summary
 
     data = merged(read_config(config), changes, {"seed": seed})
     run_experiment(ExperimentSettings.parse(data, config), out)
-    report(out)
+    show_summary(out)
+    print(f"Report: {out / 'report.html'}")

@@ -28,9 +28,16 @@ def near_duplicates(first: str, second: str) -> bool:
     """
     ours, theirs = _content(first), _content(second)
     if fuzz.token_sort_ratio(ours, theirs) >= _SIMILAR:
-        return True
+        # In two words, one that is shared would carry the other: "Trade matters", "Tolerance matters".
+        short = ours.count(" ") == theirs.count(" ") == 1
+        return not short or all(any(_akin(word, other) for other in theirs.split()) for word in ours.split())
     # One statement inside a longer one, as when a survey adds "On the whole".
     return min(ours.count(" "), theirs.count(" ")) >= 2 and fuzz.token_set_ratio(ours, theirs) >= 95
+
+
+def _akin(word: str, other: str) -> bool:
+    """Whether two words may be forms of one."""
+    return word[:4] == other[:4] or fuzz.ratio(word, other) >= _SIMILAR
 
 
 def overlap(train: Iterable[str], test: Iterable[str]) -> list[str]:

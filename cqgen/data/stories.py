@@ -23,7 +23,7 @@ _Seen = tuple[Row, str, str | None]
 """A story's place, id and pair."""
 
 STARTER = Path(__file__).parent / "starter"
-_STARTER_SETS = (*get_args(Split), "plain", "voices")
+_STARTER_SETS = (*get_args(Split), "plain", "voices", *(f"cue-{split}" for split in get_args(Split)))
 
 _STORY = Columns(["id", "turns", "values"], list(Story.model_fields))
 _TURN = Columns(["speaker", "text"], list(Turn.model_fields))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from cqgen.data.files.tables import read_mapping
 from cqgen.data.stories import story_file
@@ -14,7 +14,7 @@ from cqgen.eval.benchmarks.companion_settings import SHAPES, CompanionSettings
 from cqgen.eval.settings import EvalSettings
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models import ModelSpec
-from cqgen.settings import StageSettings
+from cqgen.settings import Settings, StageSettings
 from cqgen.train.settings import DistillSettings, GrpoSettings, SftSettings
 
 S = TypeVar("S", bound=StageSettings)
@@ -29,6 +29,21 @@ _SOURCE_KEYS = {
 }
 
 
+class ReaderSection(Settings):
+    """An NLI reader that is tuned and tested beside the language model."""
+
+    model: ModelSpec
+    sft: Section
+    eval: Section
+
+    @field_validator("model")
+    @classmethod
+    def _is_a_reader(cls, model: ModelSpec) -> ModelSpec:
+        if not model.is_reader:
+            raise ValueError("name an NLI model, as nli:NAME")
+        return model
+
+
 class ExperimentSettings(StageSettings):
     format: Format = FORMAT
     model: ModelSpec
@@ -36,6 +51,7 @@ class ExperimentSettings(StageSettings):
     notes: tuple[str, ...] = ()
     """Printed under the results, and shown in the report."""
     generate: Section | None = None
+    reader: ReaderSection | None = None
     distill: Section | None = None
     sft: Section | None = None
     grpo: Section | None = None
@@ -58,6 +74,13 @@ class Stages:
     grpo: GrpoSettings | None
     eval: EvalSettings
     side_effects: tuple[CompanionSettings, ...] = ()
+    reader: "Stages | None" = None
+    """The reader's own `sft` and `eval`."""
+
+    @property
+    def parts(self) -> list["Stages"]:
+        """Itself, and the reader's stages if there are any."""
+        return [self, *filter(None, [self.reader])]
 
 
 def read_config(config: str | Path, within: tuple[Path, ...] = ()) -> Section:
@@ -98,7 +121,8 @@ def stages_of(settings: ExperimentSettings, out: Path) -> Stages:
             raise InputError(
                 f"{name}.model: the model is set once, at the top, so that before and after match."
             )
-        sources = {key: _resolved(section[key], made) for key in _SOURCE_KEYS.get(name, ()) if key in section}
+        keys = _SOURCE_KEYS.get(name.removeprefix("reader."), ())
+        sources = {key: _resolved(section[key], made) for key in keys if key in section}
         return shape.parse(shared | defaults | section | sources, f"config, section {name}")
 
     generate = distill = sft = grpo = None
@@ -123,7 +147,13 @@ def stages_of(settings: ExperimentSettings, out: Path) -> Stages:
         if str(section.get("task")) not in SHAPES:
             raise InputError(f"config, section {name}: give it a task, one of {', '.join(SHAPES)}.")
         side_effects.append(stage(name, SHAPES[section["task"]], section, model=settings.model))
-    return Stages(generate, distill, sft, grpo, evaluation, tuple(side_effects))
+    reader = None
+    if given := settings.reader:
+        tuning = stage("reader.sft", SftSettings, given.sft, model=given.model)
+        test = stage("reader.eval", EvalSettings, given.eval, model=given.model, controls=True)
+        _refuse_leak(test.stories, [*tuning.data, *filter(None, [tuning.validation])], set(made.values()))
+        reader = Stages(None, None, tuning, None, test)
+    return Stages(generate, distill, sft, grpo, evaluation, tuple(side_effects), reader)
 
 
 def _refuse_leak(tested: str, trained: list[str], made: set[Path]) -> None:

@@ -39,29 +39,18 @@ S = TypeVar("S", EvalSettings, CompanionSettings, GrpoSettings)
 def run_experiment(settings: ExperimentSettings, out: Path) -> dict[str, Any]:
     """Run or resume every stage in `out`, and return the content of compare/comparison.json."""
     stages = stages_of(settings, out)
-    _check_inputs(stages, out)
+    for part in stages.parts:
+        _check_inputs(part, out)
     with open_run(out, "experiment", settings, {}) as run:
         run.manifest.notes = [*_subsets(stages), *settings.notes]
-        _check_models(stages, run)
+        for part in stages.parts:
+            _check_models(part, run)
         if stages.generate:
             with _stage("generate"):
-                made = generate(stages.generate, out / "generate")["generate"]
-            run.manifest.notes.insert(0, _what_was_made(made))
-        evaluations = [_evaluate(stages.eval, out / "before")]
-        if stages.distill:
-            with _stage("distill"):
-                distill(stages.distill, out / "distill")
-        adapter = settings.model.adapter
-        if stages.sft:
-            with _stage("sft"):
-                adapter = train_sft(stages.sft, out / "sft")
-            if stages.grpo and settings.evaluate_sft:
-                evaluations.append(_evaluate(_adapted(stages.eval, adapter), out / "after-sft"))
-        if stages.grpo:
-            with _stage("grpo"):
-                adapter = train_grpo(_adapted(stages.grpo, adapter), out / "grpo")
-        evaluations.append(_evaluate(_adapted(stages.eval, adapter), out / "after"))
-        comparison = compare(evaluations, out / "compare")
+                generate(stages.generate, out / "generate")
+        if stages.reader:
+            _before_and_after(stages.reader, out / "reader", False, "reader: ")
+        comparison, adapter = _before_and_after(stages, out, settings.evaluate_sft)
         # These come last, so that a batch judge holds up no training.
         folders = folders_for(out, [benchmark.task for benchmark in stages.side_effects])
         run_all(
@@ -70,6 +59,27 @@ def run_experiment(settings: ExperimentSettings, out: Path) -> dict[str, Any]:
         )
     write_report(out)
     return comparison
+
+
+def _before_and_after(
+    stages: Stages, out: Path, evaluate_sft: bool, of: str = ""
+) -> tuple[dict[str, Any], Path | None]:
+    """Evaluate, train and evaluate again. Returns the comparison and the final adapter."""
+    evaluations = [_evaluate(stages.eval, out / "before", of)]
+    if stages.distill:
+        with _stage(f"{of}distill"):
+            distill(stages.distill, out / "distill")
+    adapter = stages.eval.model.adapter
+    if stages.sft:
+        with _stage(f"{of}sft"):
+            adapter = train_sft(stages.sft, out / "sft")
+        if stages.grpo and evaluate_sft:
+            evaluations.append(_evaluate(_adapted(stages.eval, adapter), out / "after-sft", of))
+    if stages.grpo:
+        with _stage(f"{of}grpo"):
+            adapter = train_grpo(_adapted(stages.grpo, adapter), out / "grpo")
+    evaluations.append(_evaluate(_adapted(stages.eval, adapter), out / "after", of))
+    return compare(evaluations, out / "compare"), adapter
 
 
 def _side_effect(settings: CompanionSettings, adapter: Path | None, folder: Path) -> None:
@@ -124,19 +134,14 @@ def _check_models(stages: Stages, run: Run) -> None:
 
 def _subsets(stages: Stages) -> list[str]:
     limited = {"distill": stages.distill, "sft": stages.sft, "grpo": stages.grpo, "eval": stages.eval}
+    if stages.reader:
+        limited |= {"reader.sft": stages.reader.sft, "reader.eval": stages.reader.eval}
     sizes = [f"{name} {stage.limit}" for name, stage in limited.items() if stage and stage.limit]
     return (
         [f"Some stages use a seeded subset, of at most this many stories: {', '.join(sizes)}."]
         if sizes
         else []
     )
-
-
-def _what_was_made(metrics: dict[str, Any]) -> str:
-    planned, written = metrics["funnel"][0]["values"], metrics["stories"]["written"]
-    if metrics["labels"]:
-        return f"Of {planned} labels planned for {written} new stories, {metrics['labels']} survived."
-    return f"No label of the {written} new stories survived the checks; the run went on without them."
 
 
 def _adapted(settings: S, adapter: Path | None) -> S:

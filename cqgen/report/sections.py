@@ -6,7 +6,7 @@ from typing import Any
 
 from cqgen.errors import InputError
 from cqgen.report.document import Section
-from cqgen.report.tables import companions, comparison, evaluation, side_effects, stages
+from cqgen.report.tables import companions, comparison, evaluation, overview, side_effects, stages
 from cqgen.report.tables.paper import PAPER
 from cqgen.report.wording import COMPANIONS, label
 from cqgen.store.runs import MANIFEST, Manifest, read_manifest
@@ -36,9 +36,13 @@ def sections_of(folder: Path) -> list[Section]:
             section = _section(stage)
             if stage in others:
                 section.title = f"Side effect: {label(stage.parent.name)}"
+            if stage.parent == folder / "reader":
+                section.title = f"Reader: {section.title.lower()}"
             section.title += f": {stage.name}" if section.kind == "eval" else ""
             section.notes = [note for note in section.notes if note not in sections[0].notes]
             sections.append(section)
+        sections[0].facts += overview.what_was_made(folder)
+        sections[0].tables += overview.tables(folder)
         sections[0].tables += side_effects.overview(folder)
     results = [
         section
@@ -55,9 +59,14 @@ def sections_of(folder: Path) -> list[Section]:
 
 
 def _stages(folder: Path, others: Sequence[Path]) -> Iterator[Path]:
+    homes = [folder / "reader", folder]
     # A comparison repeats all that its evaluations say.
-    results = ("compare",) if (folder / "compare" / "comparison.json").is_file() else _EVALUATIONS
-    stages = [*(folder / name for name in results), *others, *(folder / name for name in _STAGES)]
+    results = [
+        home / name
+        for home in homes
+        for name in (["compare"] if (home / "compare" / "comparison.json").is_file() else _EVALUATIONS)
+    ]
+    stages = [*results, *others, *(folder / name for name in _STAGES), folder / "reader" / "sft"]
     return (stage for stage in stages if (stage / MANIFEST).is_file())
 
 

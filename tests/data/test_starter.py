@@ -61,3 +61,20 @@ def test_every_trace_answers_todays_prompt(with_answers):
     assert len(examples) - len(bare) == len(load_traces("starter:train")) >= 500
     assert len(bare) == with_answers * len(load_traces("starter:train"))
     assert all(example.prompt == example.question.prompt("score", Prompts()) for example in bare)
+
+
+@pytest.mark.parametrize(
+    ("trained", "held_out"),
+    [("plain", "validation"), ("plain", "test"), ("train", "voices"), ("cue-train", "cue-test")],
+)
+def test_the_small_sets_keep_held_out_statements_apart(trained, held_out):
+    sets = (
+        [v.statement for s in load_stories(f"starter:{name}") for v in s.values]
+        for name in (trained, held_out)
+    )
+    assert overlap(*sets) == []
+
+
+def test_two_word_statements_are_alike_only_if_both_words_are():
+    tested = ["Tolerance matters.", "Trades matter", "Divorce is justified."]
+    assert overlap(["Trade matters.", "Divorce is justifiable."], tested) == tested[1:]

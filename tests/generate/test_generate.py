@@ -14,7 +14,7 @@ from cqgen.generate.check import check
 from cqgen.generate.pipeline import generate
 from cqgen.generate.prepare import prepare
 from cqgen.generate.preview import preview
-from cqgen.generate.settings import CPU_CHECKER, CheckSettings, GenerateSettings
+from cqgen.generate.settings import CheckSettings, GenerateSettings
 from cqgen.store.storage import read_json, read_rows, write_rows
 
 
@@ -278,7 +278,7 @@ def test_a_dry_run_counts_the_checks_on_each_candidate_line(tmp_path):
     assert f"needs a repair: {len(server.bodies)} calls" in preview(turns)
 
 
-@pytest.mark.parametrize(("writer", "checker"), [("openai:w", "openai:w"), ("hf:w", CPU_CHECKER)])
+@pytest.mark.parametrize(("writer", "checker"), [("openai:w", "openai:w"), ("hf:w", "builtin:reader")])
 def test_a_checker_setting_alone_keeps_the_default_checker(writer, checker):
     chosen = GenerateSettings.parse({"stories": 1, "writer": writer, "checker": {"timeout": 60}}).checker
     assert (chosen.name, chosen.timeout) == (checker, 60)

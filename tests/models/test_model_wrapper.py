@@ -243,7 +243,7 @@ def test_model_names_are_read(name, prefix, target, url):
         ({"name": "vllm:a", "engine": {"hf_token": "secret"}}, "in the environment"),
         ({"name": "openai:gpt", "extra_body": {"seed": 1}}, "may not set seed"),
         ({"name": "openai:gpt", "adapter": "a"}, "adapter"),
-        ({"name": "nli:a", "adapter": "a"}, "no adapter"),
+        ({"name": "builtin:writer"}, "or builtin:reader"),
         ({"name": "hf:a", "extra_body": {"top_k": 1}}, "is for openai"),
         ({"name": "batch:a", "chat_template_kwargs": {"enable_thinking": True}}, "use extra_body"),
         ({"name": "hf:a", "batchsize": 1}, "did you mean 'batch_size'"),

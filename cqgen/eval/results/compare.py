@@ -25,7 +25,19 @@ from cqgen.store.storage import Row, write_json, write_rows
 COMPARISON = "comparison.json"
 PAIRED = "paired.jsonl"
 _OUTCOME = ("answer", "status", "score", "reply", "judgement", "verdict")
-_PROTOCOL = ("mode", "seed", "shots", "free_form", "hide_count", "max_tokens", "template")
+_PROTOCOL = (
+    "mode",
+    "seed",
+    "shots",
+    "free_form",
+    "excerpts",
+    "fixed_order",
+    "hide_count",
+    "max_tokens",
+    "template",
+)
+_UNSET = {"excerpts": False, "fixed_order": False}
+"""What a run used whose manifest lacks the setting."""
 
 
 class _CompareSettings(Settings):
@@ -210,7 +222,7 @@ def _describe(name: str, run: Finished) -> dict[str, Any]:
 
 def _notes(runs: Sequence[Finished], names: Sequence[str], tasks: Sequence[str]) -> Iterator[str]:
     configs = [run.manifest.config for run in runs]
-    protocol = {key: [config.get(key) for config in configs] for key in _PROTOCOL}
+    protocol = {key: [config.get(key, _UNSET.get(key)) for config in configs] for key in _PROTOCOL}
     protocol["thinking_tokens"] = [
         (config.get("model") or {}).get("thinking_tokens", 0) for config in configs
     ]

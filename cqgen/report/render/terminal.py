@@ -10,11 +10,15 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from cqgen.domain.records import Story
 from cqgen.report.document import Section, Table, text_of
 from cqgen.report.sections import sections_of
+from cqgen.report.tables import overview
+from cqgen.store.storage import read_rows
 
 # Names come from users' files, and a control character among them could drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_SAMPLE_LABELS = 3
 _GAP = 2
 _NAME = 10
 """The width down to which a name may be folded."""
@@ -27,6 +31,38 @@ def show(folder: Path, full: bool = False) -> None:
     for section in [*sorted(stages, key=lambda stage: stage.kind in ("eval", "compare")), own]:
         if section.tables or section.notes:
             print_section(section, full)
+
+
+def show_summary(experiment: Path) -> None:
+    """Print an experiment on one screen: a new story's labels, the results, and the notes on those."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    own = sections_of(experiment)[0]
+    console.rule(_text("Result", "bold"), align="left", style="dim")
+    for fact in own.facts:
+        console.print(_text(fact))
+    for line, style in _sample(experiment / "generate" / "stories.jsonl"):
+        # A label is never cut; a turn may be.
+        console.print(_text(line, style), no_wrap=bool(style), overflow="ellipsis")
+    for table in own.tables:
+        console.print()
+        console.print(_text(table.title, "bold"))
+        for grid in _grids(table, console.width):
+            grid.box = None
+            console.print(grid)
+    console.print()
+    cautions = [message for found in overview.comparisons(experiment) for message in found["notes"]]
+    for message in dict.fromkeys([*cautions, *own.notes]):
+        console.print(_text(message, "yellow" if message in cautions else ""))
+
+
+def _sample(stories: Path) -> Iterator[tuple[str, str]]:
+    """The first labelled story's labels, each over the last of its evidence turns, with their styles."""
+    story = next((Story.model_validate(row) for row in read_rows(stories) if row["values"]), None)
+    for value in story.values[:_SAMPLE_LABELS] if story else ():
+        yield f"  {value.statement} → {value.attitude}", ""
+        if story and value.evidence:
+            turn = story.turns[value.evidence[-1]]
+            yield f"    {turn.speaker}: {turn.text}", "dim"
 
 
 def print_section(section: Section, full: bool) -> None:

@@ -1,8 +1,10 @@
 """The tables of one evaluation."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+from cqgen.models.spec import READER, READER_ADAPTER, names_a_reader
 from cqgen.report.document import Cell, Table, difference, score
 from cqgen.report.wording import label
 
@@ -10,18 +12,23 @@ Summary = Mapping[str, Any]
 
 CONTROLS_CAPTION = "The commonest option is picked with this set's labels in hand, so it runs a little high."
 _OPEN_MATRICES = 2
+_SWITCHES = ("excerpts", "fixed_order", "free_form", "hard_distractors", "hide_count")
 _ORDERS = {"f1": "F1, mean of both", "both_right": "right in both", "same_answer": "same answer in both"}
 
 
 def describe(config: Mapping[str, Any]) -> str:
     """The model and how it was asked, on one line."""
     model = config["model"]
-    parts = [model["name"] + (f" + {model['adapter']}" if model.get("adapter") else "")]
+    adapter = Path(model["adapter"]) if model.get("adapter") else None
+    built_in = model["name"] == READER and adapter and adapter.name == READER_ADAPTER.name
+    parts = [model["name"] + (f" + {adapter}" if adapter and not built_in else "")]
     parts.append(f"mode {config['mode']}")
-    if config["mode"] == "score" and {"vs", "ve"} & set(config["tasks"]):
+    if names_a_reader(model):
+        parts.pop()
+    elif config["mode"] == "score" and {"vs", "ve"} & set(config["tasks"]):
         parts[-1] += " (direct for VS and VE)"
     parts += [f"{config['shots']}-shot"] if config.get("shots") else []
-    parts += [label(key) for key in ("free_form", "hard_distractors", "hide_count") if config.get(key)]
+    parts += [label(key) for key in _SWITCHES if config.get(key)]
     parts += [f"judge {config['judge']['name']}"] if "ve" in config["tasks"] else []
     return ", ".join(parts)
 
