@@ -1,46 +1,44 @@
-# Every stage, for real, in about ten minutes on two CPU cores. The sizes are cut to fit.
+# The whole job on two CPU cores: write stories, tune the reader, and train a small language model.
 format: 1
-model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
 notes:
   - >-
-    To fit a CPU, the quickstart writes only a few short stories, takes one vote, and uses the starter's
-    traces in place of a teacher.
-  - >-
-    Models as small as the quickstart's can show that every stage works. They cannot show that training
-    helps: expect scores near chance before and after, and stories that are strings of remarks.
-    Do not publish such numbers.
-  - >-
-    Next: `cqgen eval starter:test --model MODEL --controls --out runs/mine` scores a model that you care
-    about, and `cqgen run gpu --out runs/gpu` runs the full recipe on a GPU.
+    The reader reads unstated values, on statements that it never saw. The 135M model learns only plain
+    cues ("I agree"): that shows SFT and GRPO at work.
+  - "Next: cqgen eval starter:test --model MODEL --controls --out runs/mine"
 
 generate:
   values: bank
   exclude: starter:test
-  stories: 2
+  stories: 6
   values_per_story: 3
   words: [150, 300]
-  writer: {name: "hf:HuggingFaceTB/SmolLM2-360M-Instruct", batch_size: 32}
-  checker: nli:MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli
-  repairs: 1
-  votes: 1
+  candidates: 3
+  repairs: 0
 
+reader:
+  model: nli:MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli
+  sft:
+    data: [generated, starter:train]
+  eval:
+    stories: starter:test
+
+# A model this small needs hours to learn unstated values, so it gets the positive control's stories.
+model: hf:HuggingFaceTB/SmolLM2-135M-Instruct
 sft:
-  data: starter:train
-  with_answers: true
-  limit: 8
+  data: starter:cue-train
+  answers_only: true
+  excerpts: true
+  fixed_order: true
   epochs: 1
   learning_rate: 0.0003
-
 grpo:
-  stories: [generated, starter:train]
-  limit: 4
-  mode: direct
-  rollouts: 4
+  stories: starter:cue-train
+  fixed_order: true
+  steps: 6
+  rollouts: 8
   max_tokens: 4
-  epochs: 1
-
 evaluate_sft: false
 eval:
-  stories: starter:test
-  limit: 12
-  mode: score
+  stories: starter:cue-test
+  excerpts: true
+  fixed_order: true

@@ -6,8 +6,9 @@ from cqgen.generate.checks.findings import Finding
 from cqgen.generate.plan import Plan
 from cqgen.generate.prepare import prepare
 from cqgen.generate.settings import GenerateSettings
-from cqgen.generate.writers import turns as turn_writer
 from cqgen.generate.writers.interface import Revision
+from cqgen.generate.writers.lines import Lines
+from cqgen.generate.writers.turns import trial
 from cqgen.generate.writers.whole import revise_request, write_request
 from cqgen.models import Request
 from cqgen.prompts import Prompts
@@ -55,17 +56,14 @@ def preview(settings: GenerateSettings) -> str:
 def _requests(one: Plan, prompts: Prompts, settings: GenerateSettings) -> dict[str, list[Request]]:
     story = one.story([Turn(speaker=one.cast[0], text="(the story's turns)")], one.values)
     if settings.method == "turns":
-        lines = [
-            request
-            for value in one.values
-            for aim in turn_writer.aims_of(value)
-            for request in turn_writer.line_requests(story.id, "write", aim, prompts, settings)
-        ]
+        ask = Lines(prompts, settings)
+        lines = [request for value in one.values for request in ask.candidates(story.id, "write", value)]
+        frame = [*ask.small_talk(one), *ask.openers(one).values()]
         if not settings.checker.is_reader:
-            trial = turn_writer.trial("trial", "(a candidate line)", one.values[0])
-            lines += [check_request(trial, step, 0, prompts) for step in ("check", "blind")] * len(lines)
-        talk = turn_writer.small_talk_requests(one, prompts, settings)
-        steps = {"write": lines + talk, "twin": lines, "repair": lines}
+            line = trial("trial", "(a candidate line)", one.values[0])
+            lines += [check_request(line, step, 0, prompts) for step in ("check", "blind")] * len(lines)
+            frame += [check_request(line, "check", 0, prompts)] * len(one.devices)
+        steps = {"write": lines + frame, "twin": lines, "repair": lines}
     else:
         steps = {"write": [write_request(one, prompts, settings)]}
         twin = story.model_copy(update={"values": one.twin_values or one.values})

@@ -10,7 +10,7 @@ from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import FINDER, READER
 from cqgen.settings import StageSettings
 
-CPU_WRITER = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
+CPU_WRITER = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SPLITS: dict[Split, float] = {"train": 0.6, "validation": 0.1, "test": 0.3}
 
 OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -89,7 +89,7 @@ class GenerateSettings(CheckerSettings, ScalableSettings):
     words: tuple[PositiveInt, PositiveInt] = (500, 900)
     twins: bool = True
 
-    writer: ModelSpec = ModelSpec(name=CPU_WRITER, batch_size=32)
+    writer: ModelSpec = ModelSpec(name=CPU_WRITER, batch_size=64)
     method: Literal["auto", "whole", "turns"] = "auto"
     """Write a story in one go, or a turn at a time. `auto` takes `turns` for a model on the CPU."""
     candidates: PositiveInt = 4

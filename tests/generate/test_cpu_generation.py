@@ -9,11 +9,12 @@ from cqgen.data.surveys import load_statements
 from cqgen.domain.records import Story, Turn, Value
 from cqgen.domain.scales import leaning_of
 from cqgen.generate.check import check
-from cqgen.generate.checks.entailment import Stance, judge
 from cqgen.generate.checks.findings import Finding
+from cqgen.generate.checks.reading import Reading, judge
 from cqgen.generate.loop import Loop
 from cqgen.generate.plan import plan
 from cqgen.generate.settings import CheckSettings, GenerateSettings
+from cqgen.generate.writers.lines import spoken
 from cqgen.generate.writers.turns import TurnWriter
 from cqgen.models import open_model
 from cqgen.prompts import Prompts
@@ -24,31 +25,47 @@ THREE = ("agree", "neither agree nor disagree", "disagree")
 FOUR = ("strongly agree", "agree", "disagree", "strongly disagree")
 
 
+FOR, TORN, AGAINST = (0.96, 0.02, 0.02), (0.05, 0.9, 0.05), (0.02, 0.02, 0.96)
+
+
 @pytest.mark.parametrize(
-    ("attitude", "options", "cosines", "odds", "expected"),
+    ("attitude", "options", "seen", "expected"),
     [
-        ("agree", THREE, {3: 0.4}, {3: 6}, (True, True, True, True)),
-        ("disagree", THREE[::-1], {3: 0.4}, {3: -6}, (True, True, True, True)),
-        ("agree", THREE, {}, {}, (False, True, True, False)),
-        ("agree", THREE, {3: 0.4}, {3: 1}, (True, True, True, False)),
-        ("agree", THREE, {3: 0.4, 5: 0.3}, {3: 6, 5: -6}, (True, False, True, False)),
-        ("agree", THREE, {3: 0.8}, {3: 6}, (True, True, False, True)),
-        ("agree", THREE, {3: 0.55}, {3: 6}, (True, True, True, True)),
-        ("agree", THREE, {3: 0.55}, {3: 9}, (True, True, False, True)),
-        (THREE[1], THREE, {3: 0.4, 5: 0.3}, {3: 6, 5: -6}, (True, True, True, True)),
-        (THREE[1], THREE, {3: 0.4}, {3: 0}, (True, True, True, False)),
-        (THREE[1], THREE, {3: 0.4}, {3: 6}, (True, False, True, False)),
-        ("strongly agree", FOUR, {3: 0.4}, {3: 6}, (True, True, True, None)),
-        ("tea", ("tea", "coffee"), {3: 0.4}, {3: 6}, (True, None, True, None)),
-        ("agree", THREE, {3: 0.4}, {3: None}, (True, None, True, None)),
+        ("agree", THREE, {}, (True, True, True, True)),
+        ("disagree", THREE[::-1], {"sides": AGAINST}, (True, True, True, True)),
+        ("agree", THREE, {"topic": 0.01}, (False, True, True, False)),
+        ("agree", THREE, {"chances": (0.4, 0.3, 0.3)}, (True, True, True, False)),
+        ("agree", THREE, {"sides": AGAINST}, (True, False, True, True)),
+        ("agree", THREE, {"cosine": 0.8}, (True, True, False, True)),
+        (THREE[1], THREE, {"chances": TORN}, (True, True, True, True)),
+        (THREE[1], THREE, {}, (True, False, True, False)),
+        ("strongly agree", FOUR, {"chances": (0.9, 0.1, 0, 0)}, (True, True, True, True)),
+        ("strongly agree", FOUR, {"chances": (0.1, 0.9, 0, 0)}, (True, True, True, False)),
+        ("tea", ("tea", "coffee"), {"chances": (0.9, 0.1)}, (True, None, True, None)),
+        ("agree", THREE, {"topic": None}, (None, None, True, None)),
     ],
 )
-def test_verdicts_follow_from_the_turns_found(attitude, options, cosines, odds, expected):
-    stances = {
-        turn: None if odd is None else Stance(odd, 0.9 if abs(odd) > 8 else 0.1) for turn, odd in odds.items()
-    }
-    found = judge(Value(statement="It is so.", options=options, attitude=attitude), cosines, stances)
+def test_verdicts_follow_from_the_reading(attitude, options, seen, expected):
+    seen = {"cosine": 0.4, "topic": 0.99, "chances": FOR, "sides": FOR} | seen
+    chances = dict(zip(options, seen["chances"], strict=True))
+    sides = {3: dict(zip((1, 0, -1), seen["sides"], strict=True))}
+    reading = Reading({3: seen["cosine"], 4: 0.0}, (3, 4), seen["topic"], chances, sides)
+    found = judge(Value(statement="It is so.", options=options, attitude=attitude), reading)
     assert (found.incorporated, found.consistent, found.implicit, found.recovered) == expected
+    assert found.shown_in == ((3,) if found.incorporated else ())
+
+
+@pytest.mark.parametrize(
+    ("reply", "lines"),
+    [
+        ('View: No.\nSays: "I never go." And so', ["I never go."]),
+        ("A: Cold?\nB: *Very.*\n\nThey laugh.", ["Cold?", "Very."]),
+        ("View: Dogs should live outside.", []),
+        ("Says: It was cut off before", []),
+    ],
+)
+def test_only_finished_speech_is_taken_from_a_reply(reply, lines):
+    assert spoken(reply) == lines
 
 
 @pytest.mark.model
@@ -76,6 +93,9 @@ def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
     assert absent.checks.incorporated is False
 
 
+SIDES = {"agrees": 1, "undecided": 0, "disagrees": -1}
+
+
 class PrefersThrees:
     """Confirms a value where each of its holder's lines on it has a number that divides by three."""
 
@@ -87,9 +107,9 @@ class PrefersThrees:
                 for n, turn in enumerate(story.turns)
                 if word in turn.text and value.speaker in (None, turn.speaker)
             ]
-            sides = {1 if "holds" in story.turns[n].text else -1 for n in turns}
+            sides = {SIDES[story.turns[n].text.split()[-2]] for n in turns}
             good = all(int(story.turns[n].text.split()[-1][:-1]) % 3 == 0 for n in turns)
-            recovered = good and sum(sides) == leaning_of(value, value.attitude)
+            recovered = good and sides == {leaning_of(value, value.attitude)}
             return Finding(
                 incorporated=bool(turns), consistent=True, implicit=True, recovered=recovered, shown_in=turns
             )
@@ -105,7 +125,9 @@ def test_the_turn_writer_keeps_the_candidate_that_the_checker_confirms(tmp_path,
         words = prompt_of(body).split()
         if words[0] == "Scene:":
             return completion(f'Cook: "Mind the step {body["seed"]}." And then', "length")
-        return f"View: whatever\nSays: {words[1].lower()} {words[-2]} {body['seed']}.\n\nMore talk."
+        if words[0] == "Topic:":
+            return "What about that?"
+        return f"View: whatever\nSays: {words[1].lower()} {words[-1][:-1]} {body['seed']}.\n\nMore talk."
 
     with serve(answer) as server:
         settings = GenerateSettings.parse(
@@ -131,5 +153,8 @@ def test_the_turn_writer_keeps_the_candidate_that_the_checker_confirms(tmp_path,
     for story, planned in ((first, plans[0].values), (twin, plans[0].twin_values)):
         assert [value.attitude for value in story.values] == [value.attitude for value in planned]
     talk = [[turn for turn in story.turns if turn.text.startswith("Mind")] for story in (first, twin)]
-    assert talk[0] == talk[1] and len(talk[0]) == 10 - len(first.values)
-    assert all(turn.text.endswith(".") for turn in first.turns)
+    assert talk[0] == talk[1] and len(talk[0]) == round((300 - 2 * 15 - 25 * len(first.values)) / 25)
+    assert all(turn.text.endswith((".", "?")) for turn in first.turns)
+    asked = [n for n, turn in enumerate(first.turns) if turn.text == "What about that?"]
+    assert len(asked) == 2 and all(first.turns[n].speaker != first.turns[n + 1].speaker for n in asked)
+    assert {n + 1 for n in asked} <= {turn for value in first.values for turn in value.evidence}

@@ -9,7 +9,7 @@ import torch
 
 from cqgen.errors import CqgenError
 from cqgen.models.interface import Question, Reply, Request, Scores, Scoring, user
-from cqgen.models.local import cpu_attention, runtime
+from cqgen.models.local import cpu_attention, cpu_linear, runtime
 from cqgen.models.local.adapters import check_adapter, misfit
 from cqgen.models.local.chat import Chat
 from cqgen.models.local.padded import Padded
@@ -139,7 +139,9 @@ class TransformersBackend(runtime.LazyBackend):
         stops = [self._chat.end_of_turn, *(own if isinstance(own, list) else [] if own is None else [own])]
         # The model's own sampling defaults, a repetition penalty among them, would change greedy replies.
         model.generation_config = GenerationConfig(do_sample=False, eos_token_id=stops, pad_token_id=stops[0])
-        return self._with_adapter(model) if self._spec.adapter else model
+        model = self._with_adapter(model) if self._spec.adapter else model
+        cpu_linear.install(model)
+        return model
 
     @torch.no_grad()
     def _with_adapter(self, base: Any) -> Any:
