@@ -28,12 +28,12 @@ sft:
   data: starter:cue-train
   answers_only: true
   excerpts: true
-  fixed_order: true
+  word_labels: true
   epochs: 1
   learning_rate: 0.0003
 grpo:
   stories: starter:cue-train
-  fixed_order: true
+  word_labels: true
   steps: 6
   rollouts: 8
   max_tokens: 4
@@ -41,4 +41,4 @@ evaluate_sft: false
 eval:
   stories: starter:cue-test
   excerpts: true
-  fixed_order: true
+  word_labels: true

@@ -83,6 +83,20 @@ def leaning_of(s: Statement, option: str) -> int | None:
     return None
 
 
+def sides_of(statement: Statement) -> dict[int, list[str]]:
+    """The options by leaning, mildest first. Empty for a question, or a scale with no for and against."""
+    leanings = {option: leaning_of(statement, option) for option in statement.options}
+    if None in leanings.values() or statement.statement.rstrip().endswith("?"):
+        return {}
+    sides = {side: [option for option in leanings if leanings[option] == side] for side in (1, 0, -1)}
+    # A scale starts at one extreme, so its first side runs from strong to mild.
+    return {
+        side: options[::-1] if options[0] == statement.options[0] else options
+        for side, options in sides.items()
+        if options
+    }
+
+
 def wording(option: str) -> str:
     """The option in lower case without punctuation, as the patterns here expect it."""
     return " ".join(units(option.replace("´", "'").replace("`", "'")))

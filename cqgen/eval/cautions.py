@@ -23,7 +23,7 @@ class _Training(BaseModel):
     statements: list[str]
     stories: list[str]
     mode: str
-    fixed_order: bool = False
+    word_labels: bool = False
 
 
 def before_asking(settings: EvalSettings, stories: Sequence[Story]) -> list[str]:
@@ -102,17 +102,17 @@ def _adapter(settings: EvalSettings, stories: Sequence[Story]) -> Iterator[str]:
             f"The adapter was trained for mode {training.mode}, but this run uses {settings.chosen_mode}, "
             f"whose prompt differs. --mode {training.mode} measures what it learned."
         )
-    if training.fixed_order and not settings.fixed_order:
+    if training.word_labels != settings.word_labels:
         yield (
-            "The adapter was trained with every scale in one direction, but this run reverses half of them. "
-            "--set fixed_order=true measures what it learned."
+            f"The adapter was trained to answer with {'words' if training.word_labels else 'letters'}. "
+            f"--set word_labels={str(training.word_labels).lower()} measures what it learned."
         )
 
 
 def _idle_settings(settings: EvalSettings) -> Iterator[str]:
     needs = {
         "shots": "ad",
-        "fixed_order": "ad",
+        "word_labels": "ad",
         "free_form": "ad",
         "every_order": "ad",
         "hard_distractors": "vs",

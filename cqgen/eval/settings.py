@@ -8,7 +8,7 @@ from cqgen.domain.records import Mode, Task
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
 
-_OF_PROMPTS = ("shots", "free_form", "every_order", "fixed_order", "max_tokens")
+_OF_PROMPTS = ("shots", "free_form", "every_order", "word_labels", "max_tokens")
 
 
 class EvalSettings(ScalableSettings):
@@ -30,8 +30,8 @@ class EvalSettings(ScalableSettings):
     excerpts: bool = False
     """Show only the evidence turns of the values that an item asks about."""
 
-    fixed_order: bool = False
-    """AD: list every scale in the survey's direction, where otherwise the seed reverses half of them."""
+    word_labels: bool = False
+    """AD: answer Yes, Maybe or No in place of a letter, which a small model learns much sooner."""
     shots: Literal[0, 1] = 0
     """AD: worked examples before the question."""
     free_form: bool = False
@@ -59,6 +59,10 @@ class EvalSettings(ScalableSettings):
             raise ValueError("an nli: model cannot be the judge; name a chat model")
         if self.finder and not self.model.is_reader:
             raise ValueError("finder is for an nli: model")
+        if self.word_labels and (self.chosen_mode == "reason" or self.shots or self.every_order):
+            raise ValueError(
+                "word_labels asks for one word: use --mode score or direct, with no other AD option"
+            )
         if self.model.is_reader:
             if "ve" in self.tasks:
                 raise ValueError("an nli: model writes no text, so it cannot do task ve; it can do ad and vs")

@@ -11,8 +11,7 @@ For the statement "Lying is justified." and a scale from "always justified" to "
 
 from collections.abc import Iterable
 
-from cqgen.domain.records import Statement, Story
-from cqgen.domain.scales import leaning_of
+from cqgen.domain.records import Story
 
 ENTAILMENT, NEUTRAL, CONTRADICTION = CLASSES = ("entailment", "neutral", "contradiction")
 CLASS_OF = {1: ENTAILMENT, 0: NEUTRAL, -1: CONTRADICTION}
@@ -32,17 +31,3 @@ def on_topic(statement: str) -> str:
 def on_option(statement: str, option: str) -> str:
     """The hypothesis that a premise shows exactly this option."""
     return f"{statement} Answer: {option}."
-
-
-def sides_of(statement: Statement) -> dict[int, list[str]]:
-    """The options by leaning, mildest first. Empty for a question, or a scale with no for and against."""
-    leanings = {option: leaning_of(statement, option) for option in statement.options}
-    if None in leanings.values() or statement.statement.rstrip().endswith("?"):
-        return {}
-    sides = {side: [option for option in leanings if leanings[option] == side] for side in CLASS_OF}
-    # A scale starts at one extreme, so its first side runs from strong to mild.
-    return {
-        side: options[::-1] if options[0] == statement.options[0] else options
-        for side, options in sides.items()
-        if options
-    }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cqgen.domain.records import Story, Value
+from cqgen.domain.scales import sides_of
 from cqgen.reader.hypotheses import (
     CLASS_OF,
     CONTRADICTION,
@@ -12,7 +13,6 @@ from cqgen.reader.hypotheses import (
     on_option,
     on_topic,
     premise,
-    sides_of,
 )
 from cqgen.store.hashing import rng_for
 from cqgen.tasks.story import evidence_of

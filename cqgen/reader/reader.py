@@ -9,6 +9,7 @@ from math import exp
 from typing import TYPE_CHECKING
 
 from cqgen.domain.records import Statement, Story
+from cqgen.domain.scales import sides_of
 from cqgen.models import Model, ModelSpec, Question, Scoring
 from cqgen.reader.hypotheses import (
     CLASS_OF,
@@ -19,7 +20,6 @@ from cqgen.reader.hypotheses import (
     on_option,
     on_topic,
     premise,
-    sides_of,
 )
 from cqgen.reader.passages import Passage, candidates
 from cqgen.store.hashing import digest

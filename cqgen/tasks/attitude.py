@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from cqgen.domain.records import Mode, Story, Value
+from cqgen.domain.scales import sides_of
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.tasks.parsing.choices import read_choice
 from cqgen.tasks.story import transcript
 
 _EXAMPLE_OPTIONS = 5
+_WORDS = {1: ("Yes", "Always"), 0: ("Maybe",), -1: ("No", "Never")}
+"""By leaning, mildest first."""
 
 
 @dataclass(frozen=True)
@@ -19,35 +22,48 @@ class Item:
     value: Value
     shown: tuple[str, ...]
     """The value's options, in the order in which they are lettered."""
+    words: tuple[str, ...] = ()
+    """What stands for each of `shown` in place of a letter, if anything."""
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(ascii_uppercase[: len(self.shown)])
+        return self.words or tuple(ascii_uppercase[: len(self.shown)])
 
     @property
     def gold_label(self) -> str:
         return self.labels[self.shown.index(self.value.attitude)]
 
 
-def items(story: Story, seed: int, fixed_order: bool = False) -> list[Item]:
+def items(story: Story, seed: int, word_labels: bool = False) -> list[Item]:
     """One item a value. Twins show a statement's options in the same order.
 
-    The seed decides whether a scale is shown reversed, unless `fixed_order` keeps the survey's direction.
+    With `word_labels`, a scale that runs from for to against is answered Yes, Maybe or No.
     """
-    return [
-        Item(f"{story.id}/ad/{index}", story, value, _shown(story, value, seed, fixed_order))
-        for index, value in enumerate(story.values)
-    ]
+    found = []
+    for index, value in enumerate(story.values):
+        words = _words(value) if word_labels else {}
+        shown = tuple(words) or _shown(story, value, seed)
+        found.append(Item(f"{story.id}/ad/{index}", story, value, shown, tuple(words.values())))
+    return found
 
 
-def _shown(story: Story, value: Value, seed: int, fixed_order: bool) -> tuple[str, ...]:
+def _words(value: Value) -> dict[str, str]:
+    """A word for each option, from for to against. Empty where the scale has no sides, or too many grades."""
+    sides = sides_of(value)
+    if any(len(options) > len(_WORDS[side]) for side, options in sides.items()):
+        return {}
+    named = {side: list(zip(options, _WORDS[side], strict=False)) for side, options in sides.items()}
+    return dict([*reversed(named.get(1, [])), *named.get(0, []), *named.get(-1, [])])
+
+
+def _shown(story: Story, value: Value, seed: int) -> tuple[str, ...]:
     # Some surveys letter their own options. Shown as "A. B: Growth", either letter could be meant.
     own = [option[0] if option[1:3] in (": ", ". ", ") ") else "" for option in value.options]
     for step in (1, -1):
         if any(letter == label for letter, label in zip(own[::step], ascii_uppercase, strict=False)):
             return value.options[::step]
     # A shuffled scale would test reading of the list, not of the story.
-    reverse = not fixed_order and rng_for("ad order", seed, story.cluster, value.statement).random() < 0.5
+    reverse = rng_for("ad order", seed, story.cluster, value.statement).random() < 0.5
     return value.options[::-1] if reverse else value.options
 
 
@@ -56,7 +72,7 @@ def question(
 ) -> str:
     """The text that follows `story_prefix`. `free_form` changes only the `reason` mode."""
     asked = prompts.render(
-        "ad_question",
+        "words_question" if item.words else "ad_question",
         statement=item.value.statement,
         speaker=item.value.speaker,
         options=list(zip(item.labels, item.shown, strict=True)),
@@ -75,6 +91,9 @@ def question(
 
 def read(item: Item, reply: str | None) -> str | None:
     """The text of the option that the reply picks, or None where that is unclear."""
+    if item.words:
+        options = {word.casefold(): option for word, option in zip(item.words, item.shown, strict=True)}
+        return options.get((reply or "").strip().removesuffix(".").casefold())
     index = read_choice(reply, item.shown, transcript(item.story))
     return None if index is None else item.shown[index]
 

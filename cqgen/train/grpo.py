@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cqgen.errors import InputError
 from cqgen.train.adapters.provenance import read_training
 from cqgen.train.data.corpus import answers, gather
 from cqgen.train.job import Job, carry_out
@@ -12,6 +13,8 @@ def train_grpo(settings: GrpoSettings, out: Path) -> Path:
     """Train, resume or find the finished adapter, and return its folder. May raise `NoSignal`."""
     earlier = read_training(settings.model.adapter).get("mode")
     mode = settings.mode or ("reason" if earlier == "reason" else "direct")
+    if settings.word_labels and mode == "reason":
+        raise InputError("word_labels asks for one word; use --mode direct.")
     read = answers(settings.tasks, mode, settings)
     corpus = gather(settings.stories, read, settings.limit, settings.seed)
     # `direct` and `score` send the same prompt.

@@ -17,7 +17,7 @@ _READER_ONLY = {
     "with_answers": False,
     "both_orders": False,
     "excerpts": False,
-    "fixed_order": False,
+    "word_labels": False,
 }
 
 
@@ -84,8 +84,8 @@ class TrainSettings(StageSettings):
     """The most tokens in a prompt and its reply; by default the model's context. Nothing is ever cut."""
     excerpts: bool = False
     """Show only each item's evidence turns, which costs a fraction of the whole story."""
-    fixed_order: bool = False
-    """List every AD scale in the survey's direction, so that a letter always means one option."""
+    word_labels: bool = False
+    """AD: answer Yes, Maybe or No in place of a letter, which a small model learns much sooner."""
     pack: bool = True
     """Compute a story once for all its questions, where the model allows it."""
     lora: Options = Field(default_factory=dict)
@@ -149,7 +149,7 @@ class SftSettings(TrainSettings):
 
     @model_validator(mode="after")
     def _traces_keep_their_prompts(self) -> Self:
-        if (self.excerpts or self.fixed_order) and not self.answers_only:
+        if (self.excerpts or self.word_labels) and not self.answers_only:
             raise ValueError("a trace answers the prompt that its teacher saw; add --answers-only")
         return self
 

@@ -1,4 +1,4 @@
-"""`--excerpts`, `fixed_order` and `side_accuracy`."""
+"""`--excerpts`, `word_labels` and `side_accuracy`."""
 
 import re
 
@@ -53,16 +53,32 @@ def test_a_value_with_no_evidence_is_named(tmp_path):
         asked(tmp_path, stories, excerpts=True)
 
 
-@pytest.mark.parametrize("fixed_order", [False, True])
-def test_training_and_evaluation_send_the_same_excerpts(tmp_path, fixed_order):
-    shared = {"excerpts": True, "fixed_order": fixed_order}
+@pytest.mark.parametrize("word_labels", [False, True])
+def test_training_and_evaluation_send_the_same_excerpts(tmp_path, word_labels):
+    shared = {"excerpts": True, "word_labels": word_labels}
     _, prompts = asked(tmp_path, twins(4), **shared)
     data = str(tmp_path / "stories.jsonl")
-    settings = SftSettings(data=data, model="m", answers_only=True, both_orders=fixed_order, **shared)
+    settings = SftSettings(data=data, model="m", answers_only=True, both_orders=word_labels, **shared)
     corpus = gather([data], answers(["ad"], "score", settings), None, 0)
     assert sorted(example.prompt for examples in corpus.stories for example in examples) == sorted(prompts)
-    firsts = {next(iter(letters(prompt))) for prompt in prompts}
-    assert (firsts == {THREE[0], FOUR[0]}) == fixed_order
+    assert {"Reply with the letter" in prompt for prompt in prompts} == {not word_labels}
+
+
+def test_words_stand_for_sides_and_grades_whichever_way_a_scale_runs(tmp_path):
+    words = dict(zip([*THREE, *FOUR], ["Yes", "maybe.", "No", "Always", "Yes", "No", "Never"], strict=True))
+
+    def oracle(prompt):
+        (attitude,) = held(prompt).values()
+        return words.get(attitude) or letters(prompt)[attitude]
+
+    scales = [THREE, THREE[::-1], FOUR, FOUR[::-1], ["tea", "coffee"]]
+    stories = [
+        story(f"s{n}{one}", [(f"Matter {n}.", scale, one)]) for n, scale in enumerate(scales) for one in scale
+    ]
+    found, prompts = asked(tmp_path, stories, oracle, word_labels=True)
+    assert found["f1"]["value"] == 1 and found["items"] == 16
+    assert sum(prompt.endswith("agree with it? Reply Yes, Maybe or No.") for prompt in prompts) == 6
+    assert sum("Reply Always (very important), Yes (rather important), No" in p for p in prompts) == 8
 
 
 def test_traces_cannot_be_cut_to_excerpts():

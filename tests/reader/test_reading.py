@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cqgen.domain.records import Statement, Story, Turn, Value
+from cqgen.domain.scales import sides_of
 from cqgen.models import Scores
-from cqgen.reader.hypotheses import sides_of
 from cqgen.reader.lessons import lessons_of
 from cqgen.reader.passages import candidates
 from cqgen.reader.reader import Query, Reader

@@ -31,12 +31,12 @@ _PROTOCOL = (
     "shots",
     "free_form",
     "excerpts",
-    "fixed_order",
+    "word_labels",
     "hide_count",
     "max_tokens",
     "template",
 )
-_UNSET = {"excerpts": False, "fixed_order": False}
+_UNSET = {"excerpts": False, "word_labels": False}
 """What a run used whose manifest lacks the setting."""
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cqgen.domain.records import Statement, Story, Value
-from cqgen.domain.scales import leaning_of
+from cqgen.domain.scales import leaning_of, sides_of
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
-from cqgen.reader.hypotheses import premise, sides_of
+from cqgen.reader.hypotheses import premise
 from cqgen.reader.reader import Query, Reader
 
 

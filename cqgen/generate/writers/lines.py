@@ -8,12 +8,11 @@ from itertools import cycle
 from typing import Any
 
 from cqgen.domain.records import Value
-from cqgen.domain.scales import leaning_of
+from cqgen.domain.scales import leaning_of, sides_of
 from cqgen.generate.plan import Plan
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models import Request, user
 from cqgen.prompts import Prompts
-from cqgen.reader.hypotheses import sides_of
 from cqgen.store.hashing import rng_for
 
 _TOKENS = 56

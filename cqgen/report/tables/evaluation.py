@@ -12,7 +12,7 @@ Summary = Mapping[str, Any]
 
 CONTROLS_CAPTION = "The commonest option is picked with this set's labels in hand, so it runs a little high."
 _OPEN_MATRICES = 2
-_SWITCHES = ("excerpts", "fixed_order", "free_form", "hard_distractors", "hide_count")
+_SWITCHES = ("excerpts", "word_labels", "free_form", "hard_distractors", "hide_count")
 _ORDERS = {"f1": "F1, mean of both", "both_right": "right in both", "same_answer": "same answer in both"}
 
 

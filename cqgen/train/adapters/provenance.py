@@ -32,7 +32,7 @@ def write_training(
         "format": FORMAT,
         "base": stage["base"],
         "mode": stage["mode"],
-        "fixed_order": stage["fixed_order"],
+        "word_labels": stage["word_labels"],
         "statements": sorted({*earlier.get("statements", []), *statements}),
         "stories": sorted({*earlier.get("stories", []), *stories}),
         "complete_history": earlier.get("complete_history", start is None),
@@ -57,7 +57,7 @@ def _card(training: dict[str, Any]) -> str:
         f"`{TRAINING}`. The figures below come from training; for held-out scores, run:\n",
         f"    cqgen eval STORIES --model {'nli:' if reader else ''}{base['model']} --adapter THIS_FOLDER "
         f"--mode {training['mode'].replace('both', 'reason')} "
-        f"{'--set fixed_order=true ' if training['fixed_order'] else ''}--out DIR\n",
+        f"{'--set word_labels=true ' if training['word_labels'] else ''}--out DIR\n",
     ]
     if not training["complete_history"]:
         lines.append("It started from an adapter whose training data is unknown.\n")

@@ -49,17 +49,16 @@ Reader = Callable[[str, list[Story]], Corpus]
 def answers(tasks: Sequence[str], mode: Mode, settings: SftSettings | GrpoSettings) -> Reader:
     """Read each item with its bare answer."""
     prompts = Prompts(settings.prompts)
-    both_orders = settings.both_orders and not settings.fixed_order
 
     def read(source: str, stories: list[Story]) -> Corpus:
         corpus = Corpus()
         pool = pool_of(stories)
         for story in stories:
-            every = questions_of(story, tasks, pool, settings.seed, settings.fixed_order)
+            every = questions_of(story, tasks, pool, settings.seed, settings.word_labels)
             sound = [question for question in every if question.sound]
             corpus.left_out["failed_checks"] += len(every) - len(sound)
             sound = [question.excerpted() for question in sound] if settings.excerpts else sound
-            if asked := [q for one in sound for q in (one.both_orders() if both_orders else [one])]:
+            if asked := [q for one in sound for q in (one.both_orders() if settings.both_orders else [one])]:
                 corpus.stories.append([Example(q, q.prompt(mode, prompts), q.answer) for q in asked])
         return corpus
 

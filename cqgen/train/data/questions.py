@@ -77,7 +77,7 @@ class Question:
 
     def both_orders(self) -> list[Self]:
         """Itself, and for AD the same item as another seed would letter it."""
-        if isinstance(self.item, attitude.Item):
+        if isinstance(self.item, attitude.Item) and not self.item.words:
             # Seeds are tried, since options that carry letters of their own are shown one way only.
             for seed in range(_SEEDS):
                 other = next(item for item in attitude.items(self.story, seed) if item.id == self.id)
@@ -87,12 +87,12 @@ class Question:
 
 
 def questions_of(
-    story: Story, tasks: Iterable[str], pool: Sequence[Statement], seed: int, fixed_order: bool = False
+    story: Story, tasks: Iterable[str], pool: Sequence[Statement], seed: int, word_labels: bool = False
 ) -> list[Question]:
     found: list[Question] = []
     for task in tasks:
         items = (
-            attitude.items(story, seed, fixed_order)
+            attitude.items(story, seed, word_labels)
             if task == "ad"
             else selection.full_items(story, pool, seed)
         )

@@ -199,7 +199,7 @@ def deliver(
             "base": {"model": student["model"], "revision": student["revision"]},
             "mode": job.mode,
             "reader": job.settings.model.is_reader,
-            "fixed_order": job.settings.fixed_order,
+            "word_labels": job.settings.word_labels,
             "data": list(job.sources),
             "data_hash": job.corpus.digest(),
             "recipe": recipe | _recipe(job, trainer) | {"dtype": student["dtype"]},

@@ -85,7 +85,7 @@ class AttitudeDetection(StoryTask):
 
     def asks(self) -> Iterator[Ask]:
         for story in self.stories.values():
-            for item in attitude.items(story, self.settings.seed, self.settings.fixed_order):
+            for item in attitude.items(story, self.settings.seed, self.settings.word_labels):
                 yield from self._asks(item)
 
     def _asks(self, item: attitude.Item) -> Iterator[Ask]:
@@ -101,6 +101,7 @@ class AttitudeDetection(StoryTask):
             "scale": " | ".join(value.options),
             "neutral_gold": "yes" if value.attitude == neutral_of(value) else "no",
         }
+        row |= {"words": list(item.words)} if item.words else {}
         labels = item.labels if self.mode == "score" else ()
         yield from self.with_controls(
             row, item.story, [value.statement], lambda who: self._question(item, who), labels, value
@@ -148,7 +149,9 @@ class AttitudeDetection(StoryTask):
                 attitude=row["gold"],
                 speaker=row["speaker"],
             )
-            item = attitude.Item(row["id"], self.story_shown(row), value, tuple(row["shown"]))
+            item = attitude.Item(
+                row["id"], self.story_shown(row), value, tuple(row["shown"]), tuple(row.get("words", ()))
+            )
             answer = attitude.read(item, row["reply"])
         status = status_of(row, answer)
         answer = answer if status == "ok" else None
