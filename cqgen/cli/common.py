@@ -59,18 +59,19 @@ def settings_from(shape: type[S], config: Path | None, changes: list[str] | None
 
 def merged(data: dict[str, Any], changes: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
     """Lay the flags that were given over `data`, then each `--set`. Keys may be dotted."""
-    import yaml
+    from cqgen.data.files.documents import yaml_documents
 
     given = [(key, value) for key, value in flags.items() if value is not None]
     for change in changes or []:
         key, equals, text = change.partition("=")
         try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
+            # A config file's rules, under which `no` is Norwegian and `1e-4` is a number.
+            values, _ = yaml_documents(text, Path("--set"))
+        except InputError:
             equals = ""
-        if not equals:
+        if not equals or len(values) > 1:
             raise InputError(f"--set takes KEY=VALUE with a YAML value, not {change!r}.")
-        given.append((key.strip(), value))
+        given.append((key.strip(), values[0] if values else None))
     for key, value in given:
         _assign(data, key, value)
     return data
