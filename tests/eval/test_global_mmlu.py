@@ -138,6 +138,22 @@ def test_the_command_line(folder, tmp_path):
         assert "--controls does not apply" in cqgen(*command, "--controls", status=2).stderr
 
 
+@pytest.mark.parametrize("name", ["lite_tl_test.jsonl", "tl/test-0.jsonl", "tagalog.jsonl"])
+def test_a_file_named_for_one_language_is_not_scored_as_another(name, tmp_path):
+    source = save(tmp_path / name, mmlu())
+    with pytest.raises(InputError, match=r"nothing in language 'my'\. Choose tl"):
+        run(tmp_path / "out", TASK, source, model="batch:m", shots=0, languages="my")
+
+
+def test_a_language_picks_its_own_file_and_names_only_a_file_that_does_not_say(tmp_path):
+    for code in ("my", "tl"):
+        save(tmp_path / "data" / f"lite_{code}_test.jsonl", mmlu(code, count=1))
+    (item,) = read_split(str(tmp_path / "data"), "test", ["my"])
+    assert (item["language"], item["statement"]) == ("my", "my test 0?")
+    (item,) = read_split(save(tmp_path / "my_test.jsonl", mmlu(count=1)), "test", ["en"])
+    assert item["language"] == "en"
+
+
 def test_each_language_is_in_one_group_of_each_kind():
     levels, kinds = (
         sorted(c for codes in languages()[key].values() for c in codes) for key in ("resource", "translation")

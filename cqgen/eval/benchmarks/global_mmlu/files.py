@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -77,13 +78,18 @@ def _from_files(source: str, split: str, wanted: Sequence[str], beside: bool) ->
         paths = [root / path for path in visible if ("test" if beside else split) in _words(path.name)]
         if not paths:
             raise InputError(f"{source} holds no file with `{split}` in its name. Name the file itself.")
-        if wanted:
-            paths = [path for path in paths if _language_of(path) in (None, *wanted)] or paths
     else:
         paths = [root]
+    named = {path: _language_of(path, wanted) for path in paths}
+    if wanted:
+        paths = [
+            p for p in paths if not (code := named[p]) or any(is_language(code, w) for w in wanted)
+        ] or paths
+    # Among files that name their languages, one that does not is in none of the user's choosing.
+    unnamed = wanted[0] if len(wanted) == 1 and not any(named.values()) else UNKNOWN
     found = []
     for path in paths:
-        language = _language_of(path) or (wanted[0] if len(wanted) == 1 else UNKNOWN)
+        language = named[path] or unnamed
         if beside:
             path = _neighbour(path, split)
         found.append((language, tables.read_rows(path, _REQUIRED, _OPTIONAL)))
@@ -104,11 +110,32 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[a-z]+", name.lower())
 
 
-def _language_of(path: Path) -> str | None:
-    """From a name such as lite_zh_test.jsonl, or the hub's zh/test-00000-of-00001.parquet."""
+def _language_of(path: Path, wanted: Sequence[str]) -> str | None:
+    """From a name such as lite_zh_test.jsonl or tagalog.csv, or the hub's zh/test-00000-of-00001.parquet."""
     known = {code for codes in languages()["resource"].values() for code in codes}
-    named = known.intersection(_words(path.stem)) or known.intersection([path.parent.name])
-    return named.pop() if len(named) == 1 else None
+    words = _words(path.stem)
+    if words[:1] == ["my"] and "my" not in wanted:
+        words = words[1:]  # my_test.jsonl is seldom Burmese.
+    # Short words are often codes by chance, so beyond the benchmark's own, only these places count.
+    beside = [word for pair in pairwise(words) if {"test", "dev"} & set(pair) for word in pair]
+    for named in (
+        known.intersection(words),
+        {_code(word, known) for word in (words if len(words) == 1 else beside)} - {""},
+        {_code(path.parent.name.lower(), known)} - {""},
+    ):
+        if len(named) == 1:
+            return named.pop()
+    return None
+
+
+def _code(word: str, known: set[str]) -> str:
+    """The language that a word names, by its two-letter code or in English; empty if it names none."""
+    import pycountry
+
+    if word in known:
+        return word
+    language = pycountry.languages.get(alpha_2=word) or pycountry.languages.get(name=word)
+    return str(getattr(language, "alpha_2", ""))
 
 
 def _item(row: tables.Row, language: str) -> Row:
