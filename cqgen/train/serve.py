@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
-from cqgen.console import warn
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
 from cqgen.models.local.vllm import QUIET, max_lora_rank, require_vllm
 from cqgen.models.spec import ModelSpec
+from cqgen.models.training import remember_served
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Server:
 
 
 def served_names(spec: ModelSpec) -> list[str]:
-    """Replies are cached by URL and name, so a name must change whenever local weights do."""
+    """A name leads to its training record, so it must change whenever local weights do."""
     revision = runtime.revision(spec)
     folder = Path(spec.target)
     base = f"{folder.resolve().name}-{revision[:8]}" if folder.is_dir() else spec.target
@@ -64,15 +64,14 @@ def running(spec: ModelSpec, host: str, port: int, timeout: float, extra: Sequen
     """Yield once the server answers and its adapter is proved to act. Leaving stops all its processes."""
     if spec.prefix not in (None, "hf", "vllm"):
         raise InputError(f"{spec.name} has no weights to serve. Give a hub name or a model folder.")
-    if any(argument.startswith("--api-key") for argument in extra):
-        raise InputError("a key on the command line is visible to other users. Set VLLM_API_KEY instead.")
+    _refuse_exposure(host, extra)
     require_vllm()
     names = served_names(spec)
     if spec.adapter:
         check_adapter(spec)
     address, port = _free_address(host, port)
-    if not address.is_loopback and not os.environ.get("VLLM_API_KEY"):
-        warn(f"anyone who can reach {host}:{port} can use this server. Set VLLM_API_KEY to require a key.")
+    for name, adapter in zip(names, (None, spec.adapter), strict=False):
+        remember_served(name, spec.model_copy(update={"adapter": adapter}))
     if address.is_unspecified:
         address = ipaddress.ip_address("::1" if address.version == 6 else "127.0.0.1")
     url = f"http://[{address}]:{port}/v1" if address.version == 6 else f"http://{address}:{port}/v1"
@@ -88,6 +87,25 @@ def running(spec: ModelSpec, host: str, port: int, timeout: float, extra: Sequen
         yield Server(url, names, process)
     finally:
         _stop(process)
+
+
+def _refuse_exposure(host: str, extra: Sequence[str]) -> None:
+    """Refuse, before any port is opened, a server that other machines could use without a key."""
+    # vLLM takes any unambiguous start of an option's name, with - or _.
+    options = [word.partition("=")[0].replace("_", "-") for word in extra if word.startswith("--")]
+    if any(option.startswith("--api-k") for option in options):
+        raise InputError("a key on the command line is visible to other users. Set VLLM_API_KEY instead.")
+    if any(len(option) > 2 and own.startswith(option) for option in options for own in ("--host", "--port")):
+        raise InputError("give --host and --port to cqgen serve itself, before the --.")
+    try:
+        addresses = [ipaddress.ip_address(found[4][0]) for found in socket.getaddrinfo(host or "0.0.0.0", 0)]
+    except (OSError, UnicodeError):
+        raise InputError(f"{host!r} is no address. Choose another --host.") from None
+    if not all(one.is_loopback for one in addresses) and not os.environ.get("VLLM_API_KEY", "").strip():
+        raise InputError(
+            f"anyone who can reach {host or 'this machine'} could use the server. "
+            "Set VLLM_API_KEY to require a key, or leave out --host."
+        )
 
 
 def _free_address(host: str, port: int) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:

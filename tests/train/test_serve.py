@@ -20,7 +20,9 @@ pytestmark = [pytest.mark.vllm, pytest.mark.model]
 TOLERANCE = 1e-3
 
 
-def test_base_and_adapter_are_served_as_transformers_computes_them(tmp_path):
+def test_base_and_adapter_are_served_as_transformers_computes_them(tmp_path, monkeypatch):
+    # In process, a label is one token, so only that spelling is read from the server too.
+    monkeypatch.setattr("cqgen.models.remote.wire._unpadded", str)
     data = story_file(tmp_path / "stories.jsonl", [story(0), story(1)])
     local = f"hf:{SMALL_MODEL}"
     # vLLM has no rank 4, so it must be rounded up.

@@ -10,9 +10,11 @@ from cqgen.models.cache import Cache
 from cqgen.models.local import cpu
 from cqgen.models.spec import ModelSpec
 from cqgen.store.hashing import digest, file_digest
+from cqgen.store.storage import read_json
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
+MERGE = "merge.json"
 _MODEL_FILES = (".json", ".safetensors", ".jinja", ".model", ".txt", ".py")
 
 
@@ -28,11 +30,21 @@ def dtype_name(spec: ModelSpec) -> str:
     """`auto` is float32 off CUDA, since most CPUs run bfloat16 about 100 times slower."""
     import torch
 
+    erasing = erasing_dtypes(spec)
+    if spec.dtype in erasing:
+        raise InputError(f"{spec.dtype} rounds away the update merged into {spec.target}. Use dtype float32.")
     if spec.dtype != "auto":
         return spec.dtype
     if device() != "cuda":
         return "float32"
-    return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    half = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    return "float32" if half in erasing else half
+
+
+def erasing_dtypes(spec: ModelSpec) -> list[str]:
+    """The dtypes too coarse for the update that `cqgen train merge` put into a model folder."""
+    path = Path(spec.target) / MERGE
+    return list(read_json(path).get("erased_in", ())) if path.is_file() else []
 
 
 def free_memory() -> None:

@@ -12,6 +12,7 @@ from cqgen.models.interface import Question, Reply, Request, Scores, Scoring, us
 from cqgen.models.local import cpu_attention, cpu_linear, runtime
 from cqgen.models.local.adapters import check_adapter, misfit
 from cqgen.models.local.chat import Chat
+from cqgen.models.local.logits import in_float32
 from cqgen.models.local.padded import Padded
 from cqgen.models.local.prefixes import by_story, even_size, in_rows, prompt_text
 from cqgen.models.local.sampling import Sampler
@@ -35,6 +36,10 @@ def _naming_batch_size() -> Iterator[None]:
 
 
 class TransformersBackend(runtime.LazyBackend):
+    def identity(self) -> dict[str, Any]:
+        named = super().identity()
+        return named if named["dtype"] == "float32" else named | {"label_logits": "float32"}
+
     def generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
         batch: list[_Row] = []
         # Rows are padded to the most replies and the longest prompt of their batch, so like goes with like.
@@ -105,7 +110,9 @@ class TransformersBackend(runtime.LazyBackend):
     @_naming_batch_size()
     @torch.inference_mode()
     def _next_token_logprobs(self, rows: list[list[int]]) -> tuple[torch.Tensor, list[int]]:
-        logits, computed = self._engine.next_logits(rows)
+        engine = self._engine
+        with in_float32(self._model):
+            logits, computed = engine.next_logits(rows)
         if logits.isnan().any():
             raise runtime.nan_logits(self._spec.target)
         return logits.float().log_softmax(-1).cpu(), computed

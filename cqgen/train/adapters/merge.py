@@ -1,15 +1,19 @@
 """Fold an adapter into its base, for tools that take only a plain model folder."""
 
-import shutil
+import copy
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from cqgen.errors import InputError
 from cqgen.models.local import runtime
 from cqgen.models.local.chat import Chat
 from cqgen.models.spec import ModelSpec
-from cqgen.store.storage import read_json
-from cqgen.train.adapters.provenance import TRAINING, read_training
+from cqgen.models.training import TRAINING, training_of
+from cqgen.store.storage import read_json, write_json
+from cqgen.train.adapters.provenance import read_training
+
+_LEAST_KEPT = 0.95
 
 
 def base_of(adapter: Path) -> dict[str, str | None]:
@@ -42,6 +46,13 @@ def merge(spec: ModelSpec, out: Path) -> float:
             f"{spec.adapter} adapts embeddings that {spec.target} ties to its output, so merging would "
             "change both. Use it unmerged, with --adapter."
         )
+    kept, dtype = _share_kept(model), runtime.dtype_name(spec)
+    erasing = [name for name, share in kept.items() if share < _LEAST_KEPT]
+    if dtype in erasing:
+        raise InputError(
+            f"merging in {dtype} would round away {1 - kept[dtype]:.0%} of the adapter's update. "
+            "Merge with --dtype float32, or use it unmerged, with --adapter."
+        )
     before = probe(model, chat)
     merged = model.merge_and_unload(safe_merge=True)
     drift = float((probe(merged, chat).exp() - before.exp()).abs().max())
@@ -50,7 +61,31 @@ def merge(spec: ModelSpec, out: Path) -> float:
         partial = Path(scratch) / "model"
         merged.save_pretrained(partial)
         chat.tokenizer.save_pretrained(partial)
-        if (spec.adapter / TRAINING).is_file():
-            shutil.copy(spec.adapter / TRAINING, partial)
+        if training := training_of(spec):
+            write_json(partial / TRAINING, training)
+        write_json(partial / runtime.MERGE, {"erased_in": sorted({*erasing, *runtime.erasing_dtypes(spec)})})
         partial.replace(out)
     return drift
+
+
+def _share_kept(model: Any) -> dict[str, float]:
+    """For each half precision, how much of the update its rounded weights keep, along the update itself."""
+    import torch
+    from peft.tuners.tuners_utils import BaseTunerLayer
+
+    kept, whole = {"bfloat16": 0.0, "float16": 0.0}, 0.0
+    with torch.no_grad():
+        for layer in model.modules():
+            if not isinstance(layer, BaseTunerLayer):
+                continue
+            # One layer at a time, since the whole model may not fit in float32.
+            exact = copy.deepcopy(layer).float()
+            before = exact.get_base_layer().weight.clone()
+            exact.merge()
+            update = exact.get_base_layer().weight - before
+            whole += float(update.square().sum())
+            for name in kept:
+                dtype = getattr(torch, name)
+                rounded = before.to(dtype).float()
+                kept[name] += float((((rounded + update).to(dtype).float() - rounded) * update).sum())
+    return {name: part / whole if whole else 1.0 for name, part in kept.items()}
