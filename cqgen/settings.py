@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import to_jsonable_python
 
 from cqgen.errors import InputError
 
@@ -42,6 +43,19 @@ class Settings(BaseModel):
                 flat |= {f"{name}.{key}": inner for key, inner in value.fingerprint().items()}
             else:
                 flat[name] = plain
+        return flat
+
+    def defaults(self) -> dict[str, Any]:
+        """The default of each setting that has one, under its name in `fingerprint`."""
+        flat: dict[str, Any] = {}
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            default = None if field.is_required() else field.get_default(call_default_factory=True)
+            if isinstance(value, Settings):
+                inner = default.fingerprint() if isinstance(default, Settings) else value.defaults()
+                flat |= {f"{name}.{key}": one for key, one in inner.items()}
+            elif not field.is_required():
+                flat[name] = to_jsonable_python(default)
         return flat
 
 

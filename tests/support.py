@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cqgen.models import ModelSpec, open_model
+from cqgen.models.remote.wire import prompt_in
 from cqgen.settings import StageSettings
 from cqgen.store.runs import open_run
 from cqgen.store.storage import read_rows, write_rows
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_USAGE = {"prompt_tokens": 1000, "completion_tokens": 5}
 
 
 def vllm_environment():
@@ -60,14 +62,18 @@ def answer_batches(folder, answer):
         rows = []
         for row in read_rows(requests):
             if (reply := answer(row["body"])) is not None:
-                status, body, *_ = _response(reply)
+                status, body, *_ = _response(reply, row["body"])
                 response = {"status_code": status, "body": body}
                 rows.append({"custom_id": row["custom_id"], "response": response, "error": None})
         write_rows(replies, reversed(rows))
 
 
-def _response(reply):
+def _response(reply, request):
     reply = completion(reply) if isinstance(reply, str) else reply
+    if isinstance(reply, dict) and reply.get("usage") is _USAGE:
+        # Too low a count would mean that the prompt was cut.
+        size = len(prompt_in(request).encode())
+        reply = reply | {"usage": _USAGE | {"prompt_tokens": 1000 * (1 + size // 4000)}}
     return reply if isinstance(reply, tuple) else (200, reply)
 
 
@@ -81,7 +87,7 @@ def completion(text, finish="stop", top=None, **message):
     if top is not None:
         tokens = [{"token": token, "logprob": logprob} for token, logprob in top.items()]
         choice["logprobs"] = {"content": [{**tokens[0], "top_logprobs": tokens}]}
-    return {"choices": [choice], "usage": {"prompt_tokens": 1000, "completion_tokens": 5}}
+    return {"choices": [choice], "usage": _USAGE}
 
 
 def prompt_of(body):
@@ -114,7 +120,7 @@ def serve(answer):
             reply = answer(body) if self.path == "/v1/chat/completions" else (404, {"detail": "Not Found"})
             if reply is None:
                 return
-            status, content, *extra = _response(reply)
+            status, content, *extra = _response(reply, body)
             data = content if isinstance(content, bytes) else json.dumps(content).encode()
             headers = {"Content-Type": "application/json", "Content-Length": len(data), **dict(*extra)}
             with suppress(ConnectionError):

@@ -121,6 +121,8 @@ def test_the_cache_answers_a_whole_run(monkeypatch):
         return iter(())
 
     monkeypatch.setattr(HttpBackend, "generate", no_server)
+    # The runs of version 1 have no id, and their replies are cached under none.
+    monkeypatch.setattr("cqgen.store.runs.token_hex", lambda size: "")
     monkeypatch.setenv("CQGEN_CACHE", "cache")
     assert headlines(evaluate(settings_of("before"), Path("again"))) == pytest.approx(BEFORE)
     assert read_manifest(Path("again")).usage["model"]["cached"] == 20

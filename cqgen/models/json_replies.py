@@ -10,6 +10,7 @@ from pydantic import BaseModel
 _THOUGHT = r"(?:seed:)?(?:think|thinking|thought|reasoning)"
 _THOUGHT_ENDS = re.compile(rf"</{_THOUGHT}>|\[/THINK\]|<\|channel\|>final<\|message\|>")
 _OBJECT_OR_THOUGHT = re.compile(rf'(?P<object>\{{\s*["}}])|<{_THOUGHT}>|\[THINK\]|<\|channel\|>analysis')
+_ESCAPED_HALF = re.compile(r"\\u[dD][89a-fA-F]")
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -44,6 +45,9 @@ def json_in(text: str) -> Any:
             raise ValueError("the thinking never ended")
         try:
             value, at = _DECODER.raw_decode(answer, mark.start())
+            if _ESCAPED_HALF.search(answer, mark.start(), at):
+                # Half an emoji is valid JSON, but no record or file can hold it.
+                value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="ignore"))
         except RecursionError:
             raise ValueError("its JSON is nested too deeply") from None
         found.append(value)

@@ -16,6 +16,7 @@ from cqgen.models.json_replies import json_in
 from cqgen.models.scale_out.cluster import Cluster, RayBackend
 from cqgen.models.spec import ModelSpec
 from cqgen.models.usage import Meter
+from cqgen.store.batches import BATCH
 from cqgen.store.hashing import digest, seed_for
 from cqgen.store.runs import Run
 from cqgen.store.spool import Picked, Spool
@@ -53,6 +54,9 @@ class Model:
         self._meter = Meter(spec, run, role)
         # A batch run's reply files are its store; a cache would hide a corrected file.
         self._cache = None if spec.prefix == "batch" else Cache()
+        # Nothing that a server says proves which weights it holds, so its replies serve one run alone,
+        # unless the user vouches for them with a revision.
+        self._scope = "" if spec.in_process or spec.revision else run.manifest.id
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Reply]:
         calls: dict[str, _Call] = {}
@@ -174,37 +178,26 @@ class Model:
     def _recall(self, key: str, call: _Call) -> Any:
         if not self._cache:
             return None
-        if stored := self._cache.get(key):
+        if stored := self._cache.get(self._scope + key):
             return stored
-        ended = self._cache.get(call.limitless_key) if call.limitless_key else None
-        return self._cache.get(ended["key"]) if ended and ended["limit"] <= call.limit else None
+        ended = self._cache.get(self._scope + call.limitless_key) if call.limitless_key else None
+        return self._cache.get(self._scope + ended["key"]) if ended and ended["limit"] <= call.limit else None
 
     def _remember(self, result: Result, call: _Call) -> None:
         # Whether a prompt fits depends on the context limit, which a user may raise.
         if not self._cache or result.finish == "too_long":
             return
-        self._cache.put(result.id, asdict(result))
+        self._cache.put(self._scope + result.id, asdict(result))
         # Some servers report an empty reply as finished when thinking used up the limit.
         if call.limitless_key and isinstance(result, Reply) and result.finish == "stop" and result.text:
-            self._cache.put(call.limitless_key, {"key": result.id, "limit": call.limit})
+            self._cache.put(self._scope + call.limitless_key, {"key": result.id, "limit": call.limit})
 
     def _deliver(self, result: Result, call: _Call, cached: bool) -> Iterator[Result]:
         self._meter.record(result, call.step, call.characters, cached)
         for note in result.notes:
             _note(self._run, note)
-        if not self.spec.in_process and result.prompt_tokens and _seems_cut(call, result.prompt_tokens):
-            _note(
-                self._run,
-                f"{self.spec.name} counts far too few prompt tokens, so it may be cutting prompts short. "
-                "Raise the server's context length, then give the model a new revision and --out.",
-            )
         for asker in call.ids:
             yield replace(result, id=asker)
-
-
-def _seems_cut(call: _Call, prompt_tokens: int) -> bool:
-    """Prose runs to four or five characters a token."""
-    return call.characters > max(2000, 7 * prompt_tokens)
 
 
 def _note(run: Run, message: str) -> None:
@@ -242,5 +235,5 @@ def open_backend(spec: ModelSpec, run: Run) -> Backend:
     if spec.prefix == "batch":
         from cqgen.models.remote.batch import BatchBackend
 
-        return BatchBackend(spec, run.folder / "batch")
+        return BatchBackend(spec, run.folder / BATCH)
     return in_process_backend(spec)

@@ -47,7 +47,7 @@ class ModelSpec(Settings):
     """The run stops once it has paid for this many of the model's prompt and completion tokens."""
 
     revision: str | None = None
-    """A hub revision. For a server, any label that tells its weights from those it served before."""
+    """A hub revision. For a server, any label for its weights: runs with the same label share replies."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     trust_remote_code: bool = False
     chat_template_kwargs: dict[str, Any] = Field(default_factory=lambda: dict(_NO_THINKING))

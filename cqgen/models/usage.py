@@ -24,9 +24,10 @@ class Meter:
         return self._spec.token_budget is not None and self._spent >= self._spec.token_budget
 
     def record(self, result: Reply | Scores, step: str, characters: int, cached: bool) -> None:
-        call_id = f"{self._role}/{result.id}"
-        # A prompt that did not fit cost nothing, and must count if it fits later.
-        if result.finish == "too_long" or call_id in self._run.calls:
+        # A prompt that did not fit must count if it fits later. It cost nothing, unless a server cut it.
+        too_long = result.finish == "too_long"
+        call_id = f"{self._role}/{result.id}{'/cut' if too_long else ''}"
+        if (too_long and not result.prompt_tokens) or call_id in self._run.calls:
             return
         call = {
             "id": call_id,

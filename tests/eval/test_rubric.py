@@ -161,7 +161,9 @@ def test_images_made_elsewhere_reach_a_batch_panel_and_people_can_check_it(tmp_p
     urls = [prompt_of(body)[0]["image_url"]["url"] for body in seen if "party 0" in text_of(body)]
     assert urls == [f"data:image/png;base64,{base64.b64encode(PNG).decode()}"] * 4
     assert values(found, "visual_fail_rate", "fail_rate") == [1, 0.25] and found["status"]["no_reply"] == 1
-    assert not any("prompt tokens" in note for note in read_json(tmp_path / "out" / "manifest.json")["notes"])
+    assert not any(
+        "cut some prompts" in note for note in read_json(tmp_path / "out" / "manifest.json")["notes"]
+    )
 
     key = prepare(str(tmp_path / "out"), tmp_path / "review", "rubric")
     sheet = save(tmp_path / "ana.jsonl", [{"item": q.id, "answer": "Pass"} for q in key.questions])

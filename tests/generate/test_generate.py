@@ -160,11 +160,11 @@ def test_more_stories_extend_a_run_and_fewer_are_refused(tmp_path):
     with serve(crew()) as server:
         generate(settings(tmp_path, server, stories=3), tmp_path / "run")
         generate(settings(tmp_path, server, stories=6), tmp_path / "run")
+        assert len(server.bodies) == 18
         generate(settings(tmp_path, server, stories=6), tmp_path / "fresh")
         with pytest.raises(InputError, match="can only grow"):
             generate(settings(tmp_path, server, stories=2), tmp_path / "run")
     assert read_json(tmp_path / "run" / "manifest.json")["status"] == "complete"
-    assert len(server.bodies) == 18
     assert load_stories(str(tmp_path / "run")) == load_stories(str(tmp_path / "fresh"))
 
 

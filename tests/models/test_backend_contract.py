@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
+import torch
 from plain_model import PlainModel, save_adapter
 from support import SMALL_MODEL, answer_batches, completion, error_body, model_in, prompt_of, serve
 
@@ -163,7 +164,14 @@ def test_scores_are_those_of_a_plain_forward_pass(subject, plain):
     for key, prompt in prompts.items():
         expected = plain.logprobs(prompt, labels)
         if not subject.spec.in_process:
-            expected[2] = None  # A server lists its 20 likeliest tokens only.
+            # A server lists its 20 likeliest tokens only, and every spelling of a label among them counts.
+            logprobs, ids = plain.next_token(prompt).topk(20)
+            spelt = [plain.tokenizer.decode([n]).strip() for n in ids]
+            expected[:2] = [
+                float(logprobs[torch.tensor([s == label for s in spelt])].logsumexp(0))
+                for label in labels[:2]
+            ]
+            expected[2] = None
         assert scores[key].logprobs == pytest.approx(expected, abs=2e-3)
         assert scores[key].finish == "stop"
 

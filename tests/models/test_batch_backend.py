@@ -3,9 +3,12 @@
 import json
 
 import pytest
-from support import answer_batches, error_body, model_in, prompt_of
+from eval_support import perfect, save, twins
+from support import answer_batches, completion, error_body, model_in, prompt_of
 
 from cqgen.errors import CqgenError, InputError, WaitingForBatch
+from cqgen.eval.runner import evaluate
+from cqgen.eval.settings import EvalSettings
 from cqgen.models import Request, user
 from cqgen.models.remote import batch
 from cqgen.store.runs import read_manifest
@@ -82,6 +85,73 @@ def test_another_models_replies_are_refused(tmp_path):
 
     with pytest.raises(InputError, match=r"answers none of the requests in 1\.requests"):
         generate(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    ("name", "answered", "same"),
+    [
+        ("gpt-4o", "gpt-4o-2024-08-06", True),
+        ("org/Model", "model", True),
+        ("mistral-large-latest", "mistral-large-2411", True),
+        ("gpt-4o", "gpt-4o-mini-2024-07-18", False),
+        ("gpt-4o-2024-05-13", "gpt-4o-2024-08-06", False),
+        ("org/model", "other/model", False),
+        ("step", "step-1000", False),
+    ],
+)
+def test_a_reply_must_name_the_model_that_was_asked(name, answered, same, tmp_path):
+    wait(tmp_path, name=f"batch:{name}")
+    answer_batches(tmp_path, lambda body: completion("Hi") | {"model": answered})
+    if same:
+        assert len(generate(tmp_path, name=f"batch:{name}")) == 5
+    else:
+        with pytest.raises(InputError, match=f"line 1 is a reply from '{answered}'"):
+            generate(tmp_path, name=f"batch:{name}")
+
+
+def test_a_repeated_reply_is_taken_and_a_conflicting_one_refused(tmp_path):
+    wait(tmp_path)
+    answer_batches(tmp_path, lambda body: "First")
+    path = tmp_path / "batch" / "1.replies.jsonl"
+    lines = path.read_text()
+    path.write_text(lines * 2)
+    assert len(generate(tmp_path)) == 5
+
+    path.write_text(lines + lines.replace("First", "Second"))
+    with pytest.raises(InputError, match=r"line 1 and .*line 6 are different replies"):
+        generate(tmp_path)
+
+
+def test_a_file_corrected_after_the_run_has_finished_gives_new_results(tmp_path):
+    out = tmp_path / "run"
+    settings = EvalSettings(stories=str(save(tmp_path, twins(1))), model="batch:m", mode="direct")
+    with pytest.raises(WaitingForBatch):
+        evaluate(settings, out)
+    answer_batches(out, lambda body: "Answer: A")
+    first = evaluate(settings, out)
+    (out / "batch" / "1.replies.jsonl").unlink()
+    assert evaluate(settings, out) == first and first["ad"]["f1"]["value"] < 1
+
+    answer_batches(out, perfect)
+    for _ in range(2):
+        assert evaluate(settings, out)["ad"]["f1"]["value"] == 1
+    (earlier,) = out.glob("batch/*/metrics.json")
+    assert json.loads(earlier.read_text())["ad"]["f1"] == first["ad"]["f1"]
+
+
+def test_a_deeply_nested_reply_is_named(tmp_path):
+    wait(tmp_path)
+    (tmp_path / "batch" / "1.replies.jsonl").write_text('{"custom_id": "a", "response": ' + "[" * 100_000)
+    with pytest.raises(InputError, match="line 1 is not a batch reply"):
+        generate(tmp_path)
+
+
+def test_a_reply_to_a_cut_prompt_is_too_long(tmp_path):
+    asked = [Request("a", "s", user("word " * 900), 8)]
+    wait(tmp_path, requests=asked)
+    answer_batches(tmp_path, lambda body: completion("A") | {"usage": {"prompt_tokens": 400}})
+
+    assert generate(tmp_path, asked)["a"].finish == "too_long"
 
 
 def test_a_reply_file_from_windows_is_read_and_a_damaged_line_is_named(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import socket
 import threading
 from email.utils import formatdate
@@ -23,6 +24,18 @@ SCORING = [Scoring("s", "Story. ", (Question("q", "Which?", ("A", "B", "C")),))]
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(http, "FIRST_DELAY", 0.001)
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds of each wait between tries, none of which is spent."""
+    asked = []
+
+    class Stop:
+        wait = staticmethod(asked.append)
+
+    monkeypatch.setattr(http, "in_flight", lambda jobs, *_: (job(Stop) for job in jobs))
+    return asked
 
 
 def requests(count=1, **options):
@@ -71,8 +84,15 @@ def test_every_sampling_value_is_sent_and_extra_body_adds_or_removes_fields(tmp_
         (completion(None, "content_filter"), ("", "refused", None)),
         (completion(None, refusal="No."), ("No.", "refused", None)),
         (completion("half \ud83d"), ("half ?", "stop", None)),
-        ({"choices": []}, ("", "stop", None)),
-        ({"choices": [{"message": None}], "usage": None}, ("", "stop", None)),
+        ({"choices": [{"message": None, "finish_reason": "stop"}], "usage": None}, ("", "stop", None)),
+        (completion("", "content_filter: SAFETY"), ("", "refused", None)),
+        (completion("A", "PROHIBITED_CONTENT"), ("A", "refused", None)),
+        ({"choices": [{"finish_reason": "error", "native_finish_reason": "SAFETY"}]}, ("", "refused", None)),
+        ({"choices": [], "prompt_filter_results": [{"hate": {"filtered": True}}]}, ("", "refused", None)),
+        ((400, error_body("Content Exists Risk")), ("", "refused", None)),
+        ((400, error_body("Input data may contain inappropriate content.")), ("", "refused", None)),
+        ((403, error_body("This model requires moderation. Your input was flagged")), ("", "refused", None)),
+        (error_body("Your input was flagged", code=403), ("", "refused", None)),
         ((400, error_body("Too many tokens", code="context_length_exceeded")), ("", "too_long", None)),
         ((400, error_body("the request exceeds the available context size")), ("", "too_long", None)),
         ((400, error_body("Filtered", code="content_filter")), ("", "refused", None)),
@@ -98,6 +118,9 @@ def test_odd_replies_are_counted_and_not_asked_again(body, expected, tmp_path):
         (200, b"{", {"Content-Length": 500}),
         (200, b"\xff\xfe"),
         (200, []),
+        {"choices": []},
+        {"choices": [], "prompt_filter_results": [{"hate": {"filtered": False}}]},
+        {"choices": [{"message": None}]},
         error_body("Overloaded"),
         completion("Half a", "error"),
     ],
@@ -136,17 +159,39 @@ def test_a_time_out_is_retried(tmp_path):
         ({"Retry-After": "soon"}, 0),
     ],
 )
-def test_retry_after_is_honoured_within_a_bound(headers, wait, tmp_path, monkeypatch):
-    waits = []
-
-    class Stop:
-        wait = staticmethod(waits.append)
-
-    monkeypatch.setattr(http, "in_flight", lambda jobs, *_: (job(Stop) for job in jobs))
+def test_retry_after_is_honoured_within_a_bound(headers, wait, tmp_path, waits):
     with serve(in_turn((429, error_body("Slow down"), headers), "Hi")) as server:
         generate(tmp_path, server)
 
     assert waits == [pytest.approx(wait, abs=0.01)]
+
+
+@pytest.mark.parametrize(
+    ("body", "wait"),
+    [
+        (error_body("Limit 30000. Please try again in 1m3.5s. Visit our site."), 63.5),
+        (error_body("Please try again in 250ms."), 0.25),
+        (error_body("Please retry after 20 seconds."), 20),
+        (error_body("Quota", details=[{"retryDelay": "37s"}]), 37),
+        ({"retry_after": 12}, 12),
+    ],
+)
+def test_a_delay_given_only_in_the_body_is_honoured(body, wait, tmp_path, waits):
+    with serve(in_turn((429, body), "Hi")) as server:
+        generate(tmp_path, server)
+
+    assert waits == [wait]
+
+
+def test_a_limit_by_the_minute_is_waited_out_and_an_endless_one_is_not(tmp_path, waits, monkeypatch):
+    monkeypatch.setattr(http, "FIRST_DELAY", 0.25)
+    with serve(lambda body: "Hi" if 60 < sum(waits) < 125 else (429, error_body("Slow down"))) as server:
+        assert generate(tmp_path / "minute", server)[0].text == "Hi"
+    waits.clear()
+    with serve(lambda body: (429, error_body("Slow down"))) as server, pytest.raises(CqgenError, match="429"):
+        generate(tmp_path / "endless", server)
+
+    assert 120 <= sum(waits) <= 240
 
 
 def test_a_request_whose_retries_run_out_is_no_answer_and_is_asked_alone_next_time(tmp_path):
@@ -229,7 +274,7 @@ def test_a_reasoning_model_is_adapted_to_and_every_run_that_uses_its_replies_say
 
     with serve(answer) as server:
         for name in ("first", "cached"):
-            generate(tmp_path / name, server, requests(3), concurrency=1)
+            generate(tmp_path / name, server, requests(3), concurrency=1, revision="one")
             notes = read_manifest(tmp_path / name).notes
             assert len(notes) == 2 and "max_completion_tokens" in notes[0] and "not greedy" in notes[1]
 
@@ -246,6 +291,26 @@ def test_an_error_that_quotes_the_request_does_not_change_other_requests(tmp_pat
 
     assert {"temperature", "top_p", "seed"} <= server.bodies[-1].keys()
     assert read_manifest(tmp_path).notes == []
+
+
+def test_a_story_that_an_error_quotes_is_not_taken_for_a_filter(tmp_path):
+    asked = [Request("a", "s", user("Gran says all things in moderation, even tea."), 8)]
+    with (
+        serve(lambda body: (400, error_body(f"Bad input: {prompt_of(body)}"))) as server,
+        pytest.raises(CqgenError, match="got no reply"),
+    ):
+        generate(tmp_path, server, asked)
+
+
+def test_a_server_that_takes_only_one_of_temperature_and_top_p_stays_greedy(tmp_path):
+    def answer(body):
+        both = {"temperature", "top_p"} <= body.keys()
+        return (400, error_body("`temperature` and `top_p` cannot both be specified.")) if both else "Hi"
+
+    with serve(answer) as server:
+        generate(tmp_path, server, requests(2), concurrency=1)
+
+    assert [(body.get("temperature"), "top_p" in body) for body in server.bodies[1:]] == [(0, False)] * 2
 
 
 def ask_for_a_town(folder, server):
@@ -303,14 +368,48 @@ def test_scores_come_by_label_and_a_label_that_is_not_listed_is_none(tmp_path):
     ):
         (scores,) = m.score(SCORING)
 
-    assert (scores.logprobs, scores.finish) == ([-1.0, -0.5, None], "stop")
+    both_spellings = pytest.approx(math.log(math.exp(-1.0) + math.exp(-0.2)))
+    assert (scores.logprobs, scores.finish) == ([both_spellings, -0.5, None], "stop")
     assert prompt_of(server.bodies[0]) == "Story. Which?"
+
+
+def listing(first_tokens, text="B"):
+    body = completion(text, "length")
+    body["choices"][0]["logprobs"] = {"content": first_tokens}
+    return body
+
+
+@pytest.mark.parametrize(
+    ("field", "allowed", "complaint"),
+    [
+        ("top_logprobs", range(6), "Invalid value for 'top_logprobs': must be less than or equal to 5."),
+        ("top_logprobs", range(11), "Requested sample logprobs of 20, which is greater than max allowed: 10"),
+        ("max_tokens", range(16, 99), "Invalid 'max_output_tokens': integer below minimum value."),
+        ("max_tokens", range(2, 99), "Could not finish the message because max_tokens was reached."),
+    ],
+)
+def test_score_mode_keeps_within_a_servers_limits(field, allowed, complaint, tmp_path):
+    def answer(body):
+        scored = completion("B", top={"B": -0.5, "A": -1.0})
+        return scored if body[field] in allowed else (400, error_body(complaint))
+
+    with serve(answer) as server, model_in(tmp_path, server.model()) as model:
+        (scores,) = model.score(SCORING)
+
+    assert (scores.logprobs, scores.finish) == ([-1.0, -0.5, None], "stop")
+
+
+@pytest.mark.parametrize("listed", [[], None])
+def test_the_chosen_token_counts_where_no_others_are_listed(listed, tmp_path):
+    reply = listing([{"token": " B", "logprob": -0.5, "top_logprobs": listed}])
+    with serve(lambda body: reply) as server, model_in(tmp_path, server.model()) as model:
+        assert [scores.logprobs for scores in model.score(SCORING)] == [[None, -0.5, None]]
 
 
 @pytest.mark.parametrize(
     "reply",
-    ["A", (403, error_body("You are not allowed to request logprobs from this model"))],
-    ids=["ignored", "refused"],
+    ["A", listing([]), (403, error_body("You are not allowed to request logprobs from this model"))],
+    ids=["ignored", "empty", "refused"],
 )
 def test_score_mode_fails_clearly_without_logprobs(reply, tmp_path):
     with (
@@ -321,12 +420,52 @@ def test_score_mode_fails_clearly_without_logprobs(reply, tmp_path):
         list(model.score(SCORING))
 
 
-@pytest.mark.parametrize(("words", "notes"), [(900, 0), (4000, 1)])
-def test_far_too_few_prompt_tokens_are_noted_even_from_the_cache(words, notes, tmp_path):
-    with serve(lambda body: "Hi") as server:
-        for name in ("first", "cached"):
-            generate(tmp_path / name, server, [Request("a", "s", user("word " * words), 8)])
-            assert sum("cutting prompts" in note for note in read_manifest(tmp_path / name).notes) == notes
+def counting(tokens):
+    """A server whose count of a prompt's tokens is `tokens(prompt)`."""
+
+    def answer(body):
+        usage = {"prompt_tokens": int(tokens(prompt_of(body))), "completion_tokens": 1}
+        return completion("A", top={"A": -0.1}) | {"usage": usage}
+
+    return answer
+
+
+@pytest.mark.parametrize(("kept", "finish"), [(1, "stop"), (0.6, "too_long"), (0.4, "too_long")])
+@pytest.mark.parametrize(
+    ("text", "characters_a_token"),
+    [("Noor: Gran is eighty and still sweeps the lane. " * 20, 4), ("奶奶八十岁了还在打扫巷子。" * 40, 1.6)],
+    ids=["en", "zh"],
+)
+def test_a_prompt_that_the_server_cut_is_too_long(text, characters_a_token, kept, finish, tmp_path):
+    with (
+        serve(counting(lambda prompt: kept * len(prompt) / characters_a_token)) as server,
+        model_in(tmp_path, server.model()) as model,
+    ):
+        (reply,) = model.generate([Request("a", "s", user(text), 8)])
+        (scores,) = model.score([Scoring("s", text, (Question("q", "Which?", ("A",)),))])
+
+    assert reply.finish == scores.finish == finish
+    assert (reply.text, scores.logprobs) == (("A", [-0.1]) if kept == 1 else ("", [None]))
+    assert read_manifest(tmp_path).usage["model"]["requests"] == 2
+
+
+@pytest.mark.parametrize(
+    ("size", "context", "finish", "sent"),
+    [(2100, 2048, "too_long", 2), (2048, 4096, "stop", 2), (2100, 4096, "stop", 1)],
+)
+def test_a_count_that_fills_a_context_is_tested_with_a_longer_prompt(size, context, finish, sent, tmp_path):
+    with serve(counting(lambda prompt: min(len(prompt), context))) as server:
+        (reply,) = generate(tmp_path, server, [Request("a", "s", user("ሰ" * size), 8)])
+
+    assert (reply.finish, len(server.bodies)) == (finish, sent)
+
+
+def test_a_count_that_leaves_out_the_cached_prefix_is_no_cut(tmp_path):
+    usage = {"prompt_tokens": 50, "prompt_tokens_details": {"cached_tokens": 900}}
+    with serve(lambda body: completion("A") | {"usage": usage}) as server:
+        (reply,) = generate(tmp_path, server, [Request("a", "s", user("word " * 900), 8)])
+
+    assert (reply.text, reply.prompt_tokens) == ("A", 950)
 
 
 @pytest.mark.parametrize("variable", [None, "OTHER_KEY"])

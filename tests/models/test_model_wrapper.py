@@ -1,6 +1,7 @@
 """What `Model` adds to every backend: the cache, seeds, re-asking, usage and the budget."""
 
 import os
+import shutil
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,26 @@ def generate(folder, spec, requests, seed=0):
         return list(model.generate(requests))
 
 
+def labelled(server):
+    """A served model whose replies all runs share."""
+    return {"name": server.model(), "revision": "one"}
+
+
+def test_new_weights_behind_the_same_name_get_no_earlier_runs_replies(tmp_path):
+    def said(folder, requests=MANY):
+        return {reply.text for reply in generate(tmp_path / folder, server.model(), requests)}
+
+    weights = "old"
+    with serve(lambda body: weights) as server:
+        assert said("before", MANY[:5]) == said("before") == {"old"}
+        assert len(server.bodies) == len(MANY)
+        weights = "new"
+        assert said("after") == {"new"}
+        assert said("before") == {"old"} and len(server.bodies) == 2 * len(MANY)
+        shutil.rmtree(tmp_path / "before")
+        assert said("before") == {"new"}
+
+
 def test_the_cache_answers_the_same_request_and_no_other(tmp_path):
     changes = [
         {"id": "b"},
@@ -38,18 +59,18 @@ def test_the_cache_answers_the_same_request_and_no_other(tmp_path):
         {"attempt": 1},
     ]
     with serve(lambda body: str(len(server.bodies))) as server, serve(lambda body: "other") as other:
-        name = server.model()
+        name = labelled(server)
         specs = [
-            server.model("second"),
-            other.model(),
-            {"name": name, "revision": "retrained"},
-            {"name": name, "extra_body": {"reasoning_effort": "low"}},
+            name | {"name": server.model("second")},
+            labelled(other),
+            name | {"revision": "retrained"},
+            name | {"extra_body": {"reasoning_effort": "low"}},
         ]
         cases = [(name, REQUEST, 0), (name, REQUEST, 1)]
         cases += [(name, replace(REQUEST, **change), 0) for change in changes]
         cases += [(spec, REQUEST, 0) for spec in specs]
         texts = [generate(tmp_path / str(n), s, [r], seed)[0].text for n, (s, r, seed) in enumerate(cases)]
-        free = {"name": name, "concurrency": 1, "timeout": 9, "retries": 0, "token_budget": 1}
+        free = name | {"concurrency": 1, "timeout": 9, "retries": 0, "token_budget": 1}
         (again,) = generate(tmp_path / "again", free, [REQUEST])
 
     assert len(set(texts)) == len(cases)
@@ -84,8 +105,8 @@ def test_a_larger_limit_pays_for_the_truncated_replies_alone(tmp_path):
         return completion("Ha", "length") if cut else f"Whole {prompt_of(body)}"
 
     with serve(answer) as server:
-        generate(tmp_path / "short", server.model(), MANY)
-        replies = generate(tmp_path / "long", {"name": server.model(), "thinking_tokens": 90}, MANY)
+        generate(tmp_path / "short", labelled(server), MANY)
+        replies = generate(tmp_path / "long", labelled(server) | {"thinking_tokens": 90}, MANY)
 
     assert sorted(map(prompt_of, server.bodies[12:])) == ["Prompt 3", "Prompt 7"]
     assert {r.id: (r.text, r.finish) for r in replies} == {
@@ -104,9 +125,9 @@ def test_a_prompt_that_did_not_fit_is_tried_again_and_then_counted(tmp_path):
 
 def test_usage_counts_a_request_once_however_often_the_run_resumes(tmp_path):
     with serve(lambda body: "Hi") as server:
-        generate(tmp_path / "earlier", server.model(), MANY[:1])
+        generate(tmp_path / "earlier", labelled(server), MANY[:1])
         for count in (2, 3, 3):
-            generate(tmp_path / "run", server.model(), MANY[:count])
+            generate(tmp_path / "run", labelled(server), MANY[:count])
 
     assert read_manifest(tmp_path / "run").usage == {
         "model": {
@@ -209,6 +230,10 @@ def test_json_is_found_after_thinking_and_inside_prose(text):
 def test_unclear_json_is_not_guessed_at(text):
     with pytest.raises(ValueError):
         json_in(text)
+
+
+def test_half_an_emoji_is_dropped_and_a_whole_one_kept():
+    assert json_in(r'{"a": ["x\ud83d", "\ud83d\ude00", "\\ud83d"]}') == {"a": ["x", "😀", r"\ud83d"]}
 
 
 def test_a_tag_inside_a_json_string_is_text():

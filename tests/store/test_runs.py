@@ -52,6 +52,7 @@ def disk_full_at(size):
         ({"inputs": {"values": "two"}}, "the content of values"),
         ({"inputs": {"values": "one", "prompts": "own"}}, "the content of prompts"),
         ({"identity": {"revision": "r2"}, "stories": 9}, "the writer's revision was 'r1'"),
+        ({"identity": {"revision": "r1", "label_logits": "float32"}}, "label_logits was None"),
         ({"kind": "eval"}, "kind 'generate'"),
     ],
 )
@@ -62,6 +63,20 @@ def test_a_changed_command_is_refused_by_name_and_leaves_the_folder_as_it_was(ch
         run_once(tmp_path, **change)
 
     assert files_in(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("seed", {"seed": 1}), ("writer.dtype", {"writer": {"name": "batch:a", "dtype": "float16"}})],
+)
+def test_a_setting_added_since_the_run_began_resumes_it_only_at_its_default(name, change, tmp_path):
+    manifest = run_once(tmp_path).manifest
+    del manifest.fingerprint[name]
+    write_json(tmp_path / "manifest.json", manifest)
+    with pytest.raises(InputError, match=f"{name} was"):
+        run_once(tmp_path, **change)
+
+    assert run_once(tmp_path).was_complete
 
 
 def test_free_settings_may_change(tmp_path):

@@ -1,15 +1,18 @@
 """Requests and replies as files in the OpenAI Batch format."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
 from cqgen.console import warn
 from cqgen.errors import InputError, WaitingForBatch
 from cqgen.models.interface import Finish, Reply, Request, Scores, Scoring
-from cqgen.models.remote import wire
+from cqgen.models.remote import cuts, wire
 from cqgen.models.spec import ModelSpec
+from cqgen.store.hashing import digest
 from cqgen.store.storage import read_rows, write_rows
 
 Result = TypeVar("Result", Reply, Scores)
@@ -17,6 +20,7 @@ Result = TypeVar("Result", Reply, Scores)
 MAX_REQUESTS = 50_000
 MAX_BYTES = 190_000_000
 """The Batch API's limits on one file, the second with some room to spare."""
+_SNAPSHOT = r"[-@]20\d\d-?\d\d-?\d\d|-(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|-00\d|[-:]latest"
 
 
 class BatchBackend:
@@ -51,29 +55,40 @@ class BatchBackend:
         read: Callable[[str, Any], Result],
         empty: Callable[[str, Finish], Result],
     ) -> Iterator[Result]:
-        left = dict(bodies)
+        results: dict[str, Result] = {}
         errors = {}
-        for path in self._files("replies"):
-            for row in _reply_rows(path):
-                key = row["custom_id"]
-                if key not in left:
-                    continue
-                response = row.get("response") or {}
-                try:
-                    if row.get("error") or response.get("status_code", 200) != 200:
-                        raise wire.BadBody(json.dumps(row.get("error") or response.get("body")))
-                    result = read(key, response.get("body"))
-                except wire.BadBody as error:
-                    if not (finish := wire.finish_for_error(str(error))):
-                        errors[key] = str(error)
-                        continue
-                    result = empty(key, finish)
-                del left[key]
-                yield result
+        first: dict[str, tuple[str, str]] = {}
+        # Every file is read to its end first, so that no row comes from a reply that a later line disputes.
+        for place, row in chain.from_iterable(map(_reply_rows, self._files("replies"))):
+            key = row["custom_id"]
+            try:
+                body = _completion_in(row)
+                _refuse_conflict(first, key, place, digest(wire.choice_in(body)))
+                if key in bodies:
+                    self._refuse_other_model(body.get("model"), place)
+                    result = read(key, body)
+                    cut = cuts.too_few_tokens(bodies[key], result.prompt_tokens)
+                    results[key] = cuts.as_too_long(self._spec, result) if cut else result
+            except wire.BadBody as error:
+                if key in bodies and (finish := wire.finish_for_error(str(error), bodies[key])):
+                    _refuse_conflict(first, key, place, finish)
+                    results[key] = empty(key, finish)
+                errors[key] = str(error)
+            except RecursionError:
+                raise _damaged(place) from None
+        yield from results.values()
+        left = {key: body for key, body in bodies.items() if key not in results}
         if failed := [errors[key] for key in left if key in errors]:
             warn(f"{len(failed)} batch replies are errors and are asked again, such as: {failed[0][:200]}")
         if left and not self.halted:
             raise self._wait_for(left)
+
+    def _refuse_other_model(self, answered: Any, place: str) -> None:
+        if isinstance(answered, str) and answered and not _is_model(self._spec.target, answered):
+            raise InputError(
+                f"{place} is a reply from {answered[:100]!r}, not from {self._spec.target!r}. Put that "
+                "model's replies there; if the two are one model, correct `model` in the file."
+            )
 
     def _wait_for(self, bodies: dict[str, wire.Body]) -> WaitingForBatch:
         """Write the requests that no unanswered file holds yet."""
@@ -114,7 +129,7 @@ def _refuse_strangers(requests: Path, unanswered: dict[str, wire.Body]) -> None:
     asked = {row["custom_id"] for row in read_rows(requests)}
     if asked.isdisjoint(unanswered):
         return
-    answered = {row["custom_id"] for row in _reply_rows(_replies_to(requests))}
+    answered = {row["custom_id"] for _, row in _reply_rows(_replies_to(requests))}
     if answered and answered.isdisjoint(asked):
         raise InputError(
             f"{_replies_to(requests)} answers none of the requests in {requests.name}. "
@@ -137,18 +152,48 @@ def _in_files(bodies: dict[str, wire.Body]) -> Iterator[list[dict[str, Any]]]:
         yield rows
 
 
-def _reply_rows(path: Path) -> Iterator[dict[str, Any]]:
+def _reply_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row of a reply file, after its place in words."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
                 continue
+            place = f"{path}, line {number}"
             try:
                 row = json.loads(line)
                 if not isinstance(row["custom_id"], str) or not isinstance(row.get("response") or {}, dict):
                     raise ValueError("wrong types")
-            except (ValueError, KeyError, TypeError):
-                raise InputError(
-                    f"{path}, line {number} is not a batch reply: JSON with `custom_id` and `response`. "
-                    "Mend the line, or delete it to have its request asked again."
-                ) from None
-            yield row
+            except (ValueError, KeyError, TypeError, RecursionError):
+                raise _damaged(place) from None
+            yield place, row
+
+
+def _damaged(place: str) -> InputError:
+    return InputError(
+        f"{place} is not a batch reply: JSON with `custom_id` and `response`. "
+        "Mend the line, or delete it to have its request asked again."
+    )
+
+
+def _completion_in(row: dict[str, Any]) -> Any:
+    response = row.get("response") or {}
+    if row.get("error") or response.get("status_code", 200) != 200:
+        raise wire.ErrorBody(json.dumps(row.get("error") or response.get("body")))
+    return response.get("body")
+
+
+def _refuse_conflict(first: dict[str, tuple[str, str]], key: str, place: str, outcome: str) -> None:
+    """`first` holds the place and outcome of each request's first reply."""
+    earlier_place, earlier = first.setdefault(key, (place, outcome))
+    if earlier != outcome:
+        raise InputError(f"{earlier_place} and {place} are different replies to {key}. Delete one of them.")
+
+
+def _is_model(asked: str, answered: str) -> bool:
+    """A service may add a snapshot's date to the name, and add or drop the owner's."""
+    asked, answered = asked.casefold(), answered.casefold()
+    if "/" not in asked or "/" not in answered:
+        asked, answered = asked.rpartition("/")[2], answered.rpartition("/")[2]
+    family = re.sub(r"[-:]latest$", "", asked)
+    snapshot = _SNAPSHOT if family == asked else rf"{_SNAPSHOT}|-\d+"
+    return bool(re.fullmatch(rf"(.*/)?{re.escape(family)}({snapshot})?", answered))

@@ -12,7 +12,13 @@ INSTEAD = {
     "seed": "no seed",
     "json_schema": "json_object, with the schema in the prompt",
     "json_object": "no response_format",
+    "20 top_logprobs": "10",
+    "10 top_logprobs": "5",
+    "a one-token limit": "a limit of 16, of which the first token is scored",
 }
+_FEWER_LOGPROBS = {20: 10, 10: 5}
+_SHORT_LIMIT = 16
+_LIMITS = ("max_tokens", "max_completion_tokens")
 
 
 def refused_field(sent: wire.Body, error: str) -> str | None:
@@ -20,16 +26,22 @@ def refused_field(sent: wire.Body, error: str) -> str | None:
 
     The one named first is taken, because some errors go on to quote the whole request.
     """
-    names: dict[str, str] = {
-        field: rf"\b{field}\b" for field in ("temperature", "top_p", "seed") if field in sent
-    }
+    sampling = {"temperature": r"\btemperature\b", "top_p": r"\btop[_ -]?p\b", "seed": r"\bseed\b"}
+    names = {field: name for field, name in sampling.items() if field in sent}
     if "max_tokens" in sent and "max_completion_tokens" in error:
         names["max_tokens"] = r"\bmax_tokens\b"
+    elif "logprobs" in sent and 1 in map(sent.get, _LIMITS):
+        names["a one-token limit"] = r"\bmax(imum)?[_ ]?(completion|output|new)?[_ ]?tokens\b"
+    if sent.get("top_logprobs") in _FEWER_LOGPROBS:
+        names[f"{sent['top_logprobs']} top_logprobs"] = "logprobs"
     if (shape := (sent.get("response_format") or {}).get("type")) in INSTEAD:
         names[shape] = r"response[_ ]format|json[_ ](schema|object|mode)|structured[_ ]output"
     places = {
         field: found.start() for field, name in names.items() if (found := re.search(name, error, re.I))
     }
+    if "top_p" in places and "temperature" in places:
+        # The server may take either one, and without a temperature greedy decoding would become sampling.
+        places["top_p"] = min(places["top_p"], places.pop("temperature"))
     return min(places, key=places.__getitem__, default=None)
 
 
@@ -42,4 +54,9 @@ def without(refused: Set[str], body: wire.Body) -> wire.Body:
         sent["response_format"] = {"type": "json_object"}
     if "json_object" in refused and sent.get("response_format") == {"type": "json_object"}:
         del sent["response_format"]
+    if "logprobs" in sent:
+        while f"{sent.get('top_logprobs')} top_logprobs" in refused:
+            sent["top_logprobs"] = _FEWER_LOGPROBS[sent["top_logprobs"]]
+        if "a one-token limit" in refused:
+            sent |= {limit: _SHORT_LIMIT for limit in _LIMITS if sent.get(limit) == 1}
     return sent

@@ -4,11 +4,8 @@ import json
 import random
 import re
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,8 +13,9 @@ import openai
 
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.interface import Failure, Finish, Question, Reply, Request, Scores, Scoring
-from cqgen.models.remote import fallbacks, wire
+from cqgen.models.remote import cuts, fallbacks, wire
 from cqgen.models.remote.client import api_key, connect, key_variable
+from cqgen.models.remote.delays import retry_after
 from cqgen.models.remote.pool import in_flight
 from cqgen.models.spec import ModelSpec
 
@@ -25,6 +23,8 @@ Result = TypeVar("Result", Reply, Scores)
 
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 120.0
+_RATE_LIMIT_PATIENCE = 120.0
+"""Seconds that a rate-limited request waits before it may fail: limits are mostly by the minute."""
 _TRIES_WHILE_UNREACHED = 4
 _FAILURES_IN_A_ROW = 20
 _SHORTEST_SECRET = 12
@@ -61,7 +61,7 @@ class HttpBackend:
         def one(request: Request, stop: threading.Event) -> Reply | Failure:
             body = wire.generation_body(self._spec, request)
             read, empty = partial(wire.read_reply, request.id), partial(Reply, request.id, "")
-            return self._send(request.id, body, read, empty, stop)
+            return self._ask(request.id, body, read, empty, stop)
 
         return self._run(partial(one, request) for request in requests)
 
@@ -70,7 +70,7 @@ class HttpBackend:
             body = wire.scoring_body(self._spec, prefix, question)
             blank: list[float | None] = [None] * len(question.labels)
             read, empty = partial(wire.read_scores, self._spec, question), partial(Scores, question.id, blank)
-            return self._send(question.id, body, read, empty, stop)
+            return self._ask(question.id, body, read, empty, stop)
 
         return self._run(partial(one, s.prefix, question) for s in requests for question in s.questions)
 
@@ -92,6 +92,26 @@ class HttpBackend:
                     self._note(note)
             yield result
 
+    def _ask(
+        self,
+        request_id: str,
+        body: wire.Body,
+        read: Callable[[Any], Result],
+        empty: Callable[[Finish], Result],
+        stop: threading.Event,
+    ) -> Result | Failure:
+        """Send a request, and take no answer to a prompt that the server cut."""
+        result = self._send(request_id, body, read, empty, stop)
+        if isinstance(result, Failure):
+            return result
+        cut = cuts.too_few_tokens(body, result.prompt_tokens)
+        if not cut and cuts.fills_a_context(result.prompt_tokens):
+            longer = self._send(request_id, cuts.padded(body), read, empty, stop)
+            if isinstance(longer, Failure):
+                return longer
+            cut = cuts.did_not_grow(result.prompt_tokens, longer.prompt_tokens)
+        return cuts.as_too_long(self._spec, result) if cut else result
+
     def _send(
         self,
         request_id: str,
@@ -102,8 +122,9 @@ class HttpBackend:
     ) -> Result | Failure:
         """The one retry layer."""
         refused: set[str] = set()
-        tries = 0
+        tries, waited = 0, 0.0
         while True:
+            patience = 0.0
             refused |= self._refused
             sent = fallbacks.without(refused, body)
             delay = FIRST_DELAY * 2 ** min(tries, 10) * random.uniform(1, 1.5)
@@ -112,17 +133,21 @@ class HttpBackend:
             except openai.APIStatusError as error:
                 self._reached = True
                 status, text = error.status_code, error.response.text
-                if status in (400, 403, 413, 422):
-                    if finish := wire.finish_for_error(text):
+                if status in (400, 403, 413, 422, 451):
+                    finish, field = wire.finish_for_error(text, sent), fallbacks.refused_field(sent, text)
+                    # A reply cut off at one token is a refusal of that limit.
+                    if finish and (finish, field) != ("length", "a one-token limit"):
                         return empty(finish)
-                    if (field := fallbacks.refused_field(sent, text)) and field not in refused:
+                    if field and field not in refused:
                         refused.add(field)
                         continue
                 cause = self._quoted(f"HTTP {status}: {text}")
                 self._raise_if_fatal(status, sent, text, cause)
                 if status < 500 and status not in (408, 409, 425, 429):
                     return Failure(request_id, cause)
-                delay = max(delay, _retry_after(error.response.headers))
+                delay = max(delay, retry_after(error.response.headers, text))
+                if status == 429 and self._spec.retries:
+                    patience = _RATE_LIMIT_PATIENCE
             except openai.APIConnectionError as error:
                 cause = self._quoted(f"{error.message} ({error.__cause__})")
                 if type(error.__cause__).__name__.startswith(("Connect", "Proxy")):
@@ -131,6 +156,8 @@ class HttpBackend:
                 cause = str(error)
                 self._raise_if_unreached(tries, cause)
             except (ValueError, RecursionError) as error:
+                if isinstance(error, wire.ErrorBody) and (finish := wire.finish_for_error(str(error), sent)):
+                    return empty(finish)
                 cause = self._quoted(f"a bad body: {error}")
             else:
                 self._reached = True
@@ -138,8 +165,10 @@ class HttpBackend:
                 self._refused.update(refused)
                 return replace(result, notes=self._notes(refused))
             tries += 1
-            if tries > self._spec.retries or stop.wait(min(delay, LONGEST_DELAY)):
+            delay = min(delay, LONGEST_DELAY)
+            if (tries > self._spec.retries and waited >= patience) or stop.wait(delay):
                 return Failure(request_id, cause)
+            waited += delay
 
     def _post(self, body: wire.Body) -> Any:
         assert self._client
@@ -197,14 +226,3 @@ class HttpBackend:
 
 class _WebPage(Exception):
     """The URL leads to a site, or to a proxy's error page."""
-
-
-def _retry_after(headers: Any) -> float:
-    """The seconds that a server asks us to wait."""
-    with suppress(ValueError):
-        return float(headers.get("retry-after-ms", "")) / 1000
-    with suppress(ValueError):
-        return float(headers.get("retry-after", 0))
-    with suppress(ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return 0.0

@@ -27,18 +27,29 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _CUT_OFF = re.compile(r"could not finish the message because max_tokens", re.IGNORECASE)
-_FILTERED = re.compile(r"content_filter|content_policy|invalid_prompt", re.IGNORECASE)
-_FINISHES: dict[str, Finish] = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "content_filter": "refused",
-    "refusal": "refused",
+_FILTERED = re.compile(
+    r"content[_ ]?(filter|policy|management policy|exists risk)|invalid_prompt|moderation|data_?inspection"
+    r"|(input|prompt|content|message|request) (was|is|has been) (flagged|blocked (by|due to|for) safety)"
+    r"|(inappropriate|prohibited|sensitive|unsafe)[_ ](content|words)|safety (system|filter)",
+    re.IGNORECASE,
+)
+_BLOCKED = re.compile(r'"filtered": true|"block_?reason": "', re.IGNORECASE)
+_FINISHES: dict[Finish, re.Pattern[str]] = {
+    "refused": re.compile(
+        r"filter|refus|safety|moderat|sensitive|prohibited|block|recitation|spii|guardrail"
+    ),
+    "length": re.compile(r"length|max_(output_)?tokens|context_window"),
 }
+_ECHO = 8
+"""Characters beside a phrase that show it to be quoted from the prompt."""
 
 
 class BadBody(ValueError):
     """A body that is not a chat completion."""
+
+
+class ErrorBody(BadBody):
+    """A body that reports an error, whatever its status."""
 
 
 def generation_body(spec: ModelSpec, request: Request) -> Body:
@@ -81,17 +92,31 @@ def _with_extras(spec: ModelSpec, body: Body) -> Body:
     return {key: value for key, value in (body | spec.extra_body).items() if value is not None}
 
 
-def finish_for_error(text: str) -> Finish | None:
+def prompt_in(body: Body) -> str:
+    return "\n".join(map(text_of, body["messages"]))
+
+
+def finish_for_error(text: str, sent: Body) -> Finish | None:
     """The outcome that an error stands for, where it is about this prompt and asking again cannot help."""
-    if _TOO_LONG.search(text):
+    prompt = prompt_in(sent)
+
+    def says(phrases: re.Pattern[str]) -> bool:
+        # Some errors quote the request, and a story may hold any phrase.
+        return any(
+            text[max(0, found.start() - _ECHO) : found.end()] not in prompt
+            and text[found.start() : found.end() + _ECHO] not in prompt
+            for found in phrases.finditer(text)
+        )
+
+    if says(_TOO_LONG):
         return "too_long"
-    if _CUT_OFF.search(text):
+    if says(_CUT_OFF):
         return "length"
-    return "refused" if _FILTERED.search(text) else None
+    return "refused" if says(_FILTERED) else None
 
 
 def read_reply(request_id: str, body: Any) -> Reply:
-    choice = _choice(body)
+    choice = choice_in(body)
     message = choice.get("message") or {}
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):
@@ -108,50 +133,87 @@ def read_reply(request_id: str, body: Any) -> Reply:
 
 
 def read_scores(spec: ModelSpec, question: Question, body: Any) -> Scores:
-    choice = _choice(body)
+    """A label's probability is the sum over its listed spellings, such as "A" and " A"."""
+    choice = choice_in(body)
     blank: list[float | None] = [None] * len(question.labels)
     if _finish(choice) == "refused":
         return Scores(question.id, blank, "refused", **_usage(body))
     if not choice.get("logprobs"):
-        if not choice:
-            return Scores(question.id, blank, **_usage(body))
         raise no_logprobs(spec)
+    spellings: dict[str, list[float]] = {}
     try:
-        positions = choice["logprobs"].get("content") or [{"top_logprobs": []}]
-        top = sorted((float(entry["logprob"]), entry["token"]) for entry in positions[0]["top_logprobs"])
-        # A label's own token counts where it is listed; otherwise its likeliest padded spelling does.
-        found = {token.strip(): lp for lp, token in top} | {token: lp for lp, token in top}
+        for entry in _first_tokens(choice["logprobs"]):
+            if math.isfinite(logprob := float(entry["logprob"])):
+                spellings.setdefault(_unpadded(entry["token"]), []).append(logprob)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise BadBody(f"unreadable logprobs ({error!r})") from None
-    finite = {token: logprob for token, logprob in found.items() if math.isfinite(logprob)}
-    return Scores(question.id, [finite.get(label) for label in question.labels], **_usage(body))
+    # Only a reply that ended before its first token has a reason to list none.
+    if not spellings and (_finish(choice) != "stop" or (choice.get("message") or {}).get("content")):
+        raise no_logprobs(spec)
+    found = {token: _total(logprobs) for token, logprobs in spellings.items()}
+    return Scores(question.id, [found.get(_unpadded(label)) for label in question.labels], **_usage(body))
+
+
+def _first_tokens(logprobs: Body) -> list[Body]:
+    """The likeliest first tokens. Some servers give only the one that they chose."""
+    first = (logprobs.get("content") or [{}])[0]
+    listed = first.get("top_logprobs") or []
+    unlisted = first.get("logprob") is not None and all(one["token"] != first["token"] for one in listed)
+    return [*listed, first] if unlisted else listed
+
+
+def _unpadded(token: str) -> str:
+    """Some servers show a leading space as their tokenizer spells it."""
+    return token.lstrip("▁Ġ").strip()
+
+
+def _total(logprobs: list[float]) -> float:
+    most = max(logprobs)
+    return most + math.log(sum(math.exp(logprob - most) for logprob in logprobs))
 
 
 def no_logprobs(spec: ModelSpec) -> InputError:
     return InputError(f"{spec.name} gives no log-probabilities, which score mode needs. Use --mode direct.")
 
 
-def _choice(body: Any) -> Body:
-    if not isinstance(body, dict) or not isinstance(body.get("choices"), list) or body.get("error"):
+def choice_in(body: Any) -> Body:
+    """The one choice of a chat completion. A body that holds no reply raises `BadBody`."""
+    if isinstance(body, dict) and body.get("error"):
+        raise ErrorBody(json.dumps(body["error"], ensure_ascii=False))
+    if isinstance(body, dict) and not body.get("choices") and _BLOCKED.search(json.dumps(body)):
+        return {"finish_reason": "content_filter"}
+    choices = body.get("choices") if isinstance(body, dict) else None
+    choice = choices[0] if isinstance(choices, list) and choices else None
+    if (
+        not isinstance(choice, dict)
+        or not isinstance(choice.get("message") or {}, dict)
+        or not (choice.get("message") or choice.get("finish_reason"))
+    ):
         raise BadBody(f"not a chat completion: {str(body)[:200]}")
-    choice = body["choices"][0] if body["choices"] else {}
-    if not isinstance(choice, dict) or not isinstance(choice.get("message") or {}, dict):
-        raise BadBody(f"not a chat completion: {str(body)[:200]}")
-    if choice.get("finish_reason") in ("error", "abort", "insufficient_system_resource"):
-        raise BadBody(f"the server gave up on the reply ({choice['finish_reason']})")
+    ending = choice.get("finish_reason")
+    if ending in ("error", "abort", "insufficient_system_resource") and _finish(choice) != "refused":
+        raise BadBody(f"the server gave up on the reply ({ending})")
     return choice
 
 
 def _finish(choice: Body) -> Finish:
     if (choice.get("message") or {}).get("refusal"):
         return "refused"
-    return _FINISHES.get(str(choice.get("finish_reason")).lower(), "stop")
+    # A router passes its provider's own reason on in a second field.
+    reasons = f"{choice.get('finish_reason')} {choice.get('native_finish_reason')}".lower()
+    return next((finish for finish, words in _FINISHES.items() if words.search(reasons)), "stop")
 
 
 def _usage(body: Body) -> dict[str, Any]:
     usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
     names = ("prompt_tokens", "completion_tokens")
-    return {name: usage[name] for name in names if isinstance(usage.get(name), int)}
+    counts = {name: usage[name] for name in names if isinstance(usage.get(name), int)}
+    details = usage.get("prompt_tokens_details")
+    cached = details.get("cached_tokens") if isinstance(details, dict) else None
+    # A server that leaves its cached prefix out of the count would seem to have cut the prompt.
+    if isinstance(cached, int) and cached > counts.get("prompt_tokens", cached):
+        counts["prompt_tokens"] += cached
+    return counts
 
 
 def _clean(text: Any) -> str:

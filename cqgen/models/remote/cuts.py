@@ -1,0 +1,62 @@
+"""Telling, without a server's tokenizer, that it has cut a prompt to fit its context."""
+
+import re
+from dataclasses import replace
+from typing import TypeVar
+
+from cqgen.models.interface import Reply, Scores, text_of, with_text
+from cqgen.models.remote.wire import Body, prompt_in
+from cqgen.models.spec import ModelSpec
+
+Result = TypeVar("Result", Reply, Scores)
+
+_UNSPACED = (
+    (re.compile("[\u3400-\u9fff]+"), 2),  # Han
+    (re.compile("[\u3040-\u30ff]+"), 3),  # Kana
+    (re.compile("[\u0e00-\u109f\u1780-\u17ff]+"), 6),  # Thai, Lao, Tibetan, Burmese and Khmer
+)
+"""Scripts with no spaces between words, and a generous number of their characters to a token."""
+_MARGIN = 0.9
+_PLACEHOLDER = 32
+"""No context is this small, so a count below it is one that a proxy made up."""
+_CONTEXT_STEP = 1024
+_NEAR = 4
+_PADDING = 64
+
+
+def too_few_tokens(body: Body, counted: int) -> bool:
+    """Whether the server counted fewer tokens than the prompt has words, which no whole prompt gives."""
+    if counted < _PLACEHOLDER:
+        return False
+    text = prompt_in(body)
+    words = len(text.split())
+    if not text.isascii():
+        words += sum(len(run) // size for script, size in _UNSPACED for run in script.findall(text))
+    return counted < _MARGIN * words
+
+
+def fills_a_context(counted: int) -> bool:
+    """Whether a count is a usual context length. Every cut prompt has such a count, and few others do."""
+    return counted + _NEAR >= 2 * _CONTEXT_STEP and (counted + _NEAR) % _CONTEXT_STEP <= 2 * _NEAR
+
+
+def padded(body: Body) -> Body:
+    """The request with a longer prompt. A server that cut the first counts no more tokens for this one."""
+    *earlier, last = body["messages"]
+    return body | {"messages": [*earlier, with_text(last, text_of(last) + " and" * _PADDING)]}
+
+
+def did_not_grow(counted: int, with_padding: int) -> bool:
+    return 0 < with_padding < counted + _PADDING // 2
+
+
+def as_too_long(spec: ModelSpec, result: Result) -> Result:
+    """The result without its answer, which was to a part of the prompt."""
+    note = (
+        f"{spec.name} cut some prompts short, and they count as too long. "
+        "Raise the server's context length, and use a new --out."
+    )
+    result = replace(result, finish="too_long", notes=(*result.notes, note))
+    if isinstance(result, Reply):
+        return replace(result, text="", reasoning=None)
+    return replace(result, logprobs=[None] * len(result.logprobs))
