@@ -30,7 +30,8 @@ def too_few_tokens(body: Body, counted: int) -> bool:
         return False
     text = prompt_in(body)
     words = len(text.split())
-    if not text.isascii():
+    # The search is slow, so it is made only if it can matter: each word that it finds adds 4 bytes or more.
+    if counted < _MARGIN * (words + (len(text.encode(errors="ignore")) - len(text)) / 4):
         words += sum(len(run) // size for script, size in _UNSPACED for run in script.findall(text))
     return counted < _MARGIN * words
 
