@@ -24,7 +24,7 @@ class Training(BaseModel):
     statements: list[str]
     stories: list[str]
     mode: str
-    fixed_order: bool = False
+    word_labels: bool = False
 
 
 def training_of(spec: ModelSpec) -> Training | None:
