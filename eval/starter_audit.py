@@ -9,15 +9,16 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
+from typing import get_args
 
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from cqgen.data.bank import load_bank
 from cqgen.data.stories import load_stories
 from cqgen.domain.records import Story, Value
 from cqgen.domain.text import longest_shared_run, units, word_count
 from cqgen.tasks import selection
+from cqgen.tasks.distractors import Distractors
 
 
 def text_of(story: Story) -> str:
@@ -56,14 +57,14 @@ def commonest(counted: Sequence[Story], test: Sequence[Story]) -> float:
 
 
 def commonest_category(
-    stories: Sequence[Story], regime: str | None, hard: bool
+    stories: Sequence[Story], regime: str | None, draw: Distractors
 ) -> tuple[float, float] | None:
     """The VS precision of picking all candidates of the list's commonest category, and chance."""
     pool = selection.pool_of(stories)
-    category = {statement.statement: statement.category for statement in (*load_bank(), *pool)}
+    category = {statement.statement: statement.category for statement in pool.statements}
     scores, chances = [], []
     for story in stories:
-        for item in selection.full_items(story, pool, 0, hard=hard) if regime in (None, story.regime) else []:
+        for item in selection.items(story, pool, 0, draw) if regime in (None, story.regime) else []:
             listed = [category.get(candidate.statement) for candidate in item.candidates]
             counts = Counter(listed)
             picks = [at for at, name in enumerate(listed) if counts[name] == max(counts.values())]
@@ -99,10 +100,10 @@ def main() -> None:
     print(f"the option commonest in the test set: {commonest(test, test):.3f}")
     print(f"bag of words on the story and statement: {bag_of_words(train, test, whole_story):.3f}")
     print(f"bag of words on the evidence turns alone: {bag_of_words(train, test, evidence_only):.3f}")
-    for hard in (False, True):
+    for draw in get_args(Distractors):
         for regime in ("category", None):
-            if found := commonest_category(test, regime, hard):
-                items = f"{regime or 'every'} regime, {'hard' if hard else 'default'} distractors"
+            if found := commonest_category(test, regime, draw):
+                items = f"{regime or 'every'} regime, {draw} distractors"
                 print(f"VS by the commonest category, {items}: {found[0]:.3f} (chance {found[1]:.3f})")
     print(f"longest run of words that a statement shares with its story: {longest_borrowing(every)}")
     print("commonest run of eight words: {!r}, in {} pairs".format(*stock_phrase(every)))

@@ -64,7 +64,11 @@ def evaluate(
     ] = None,
     free_form: Annotated[bool, _switch("--free-form", "AD: reason freely, with no set form.")] = False,
     every_order: Annotated[bool, _switch("--every-order", "AD: also ask with the scale reversed.")] = False,
-    hard: Annotated[bool, _switch("--hard-distractors", "VS: rival attitudes, own category.")] = False,
+    distractors: Annotated[str | None, _extra("matched|paper", "VS: the draw. Default: matched.")] = None,
+    vs_formula: Annotated[
+        str | None, _extra("capped|paper", "VS: the paper's recall pays for extra picks. Default: capped.")
+    ] = None,
+    hard: Annotated[bool, _switch("--hard-distractors", "VS: list rival attitudes too.")] = False,
     hide_count: Annotated[bool, _switch("--hide-count", "VS: do not say how many are held.")] = False,
     max_tokens: Annotated[
         int | None, typer.Option(help="The longest reply. Default: by task and mode.")
@@ -110,6 +114,8 @@ def evaluate(
         "shots": shots,
         "free_form": free_form or None,
         "every_order": every_order or None,
+        "distractors": distractors,
+        "vs_formula": vs_formula,
         "hard_distractors": hard or None,
         "hide_count": hide_count or None,
         "max_tokens": max_tokens,

@@ -27,6 +27,7 @@ distill:
   stories: generated:train
   teacher: {name: "openai:o3-mini", thinking_tokens: 8000}
   tasks: [ad, vs]
+  distractors: paper
 
 sft:
   data: distilled
@@ -37,6 +38,7 @@ sft:
 grpo:
   stories: generated:train
   tasks: [ad]
+  distractors: paper
   mode: reason
   rollouts: 16
   epochs: 5
@@ -44,5 +46,7 @@ grpo:
 eval:
   stories: generated:test
   tasks: [ad, vs, ve]
+  distractors: paper
+  vs_formula: paper
   mode: reason
   judge: openai:gpt-4o

@@ -119,10 +119,10 @@ def status_of(row: Row, answer: object) -> str:
     return "refused" if is_refusal(row["reply"]) else "unparsed"
 
 
-def likeliest(logprobs: Sequence[float | None]) -> int | None:
-    """None for a tie, which would otherwise go to whichever option comes first."""
+def likeliest(logprobs: Sequence[float | None]) -> list[int]:
+    """The places of the highest: several for a tie, and none if no option has a log-probability."""
     best = max((logprob for logprob in logprobs if logprob is not None), default=None)
-    return logprobs.index(best) if best is not None and logprobs.count(best) == 1 else None
+    return [place for place, logprob in enumerate(logprobs) if logprob is not None and logprob == best]
 
 
 def scored(rows: Iterable[Row]) -> list[Row]:

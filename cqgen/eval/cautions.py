@@ -58,16 +58,20 @@ def about_results(metrics: Mapping[str, Any]) -> Iterator[str]:
         if (count := status["unparsed"]) > _MANY_UNREAD * items:
             yield f"{name}: {count} of {items} replies name no clear answer, and count as {unclear}."
         controls = summary["controls"]
-        if (count := summary.get("too_many_picks", 0)) > _MANY_UNREAD * items:
+        if (count := summary.get("too_many_picks", 0)) > _MANY_UNREAD * items and _extra_picks_pay(controls):
             yield (
-                f"{name}: {count} of {items} replies pick more candidates than are held, which raises F1 by "
-                "itself. Read F1 against picking every candidate, and precision against chance."
+                f"{name}: {count} of {items} replies pick more candidates than are held, which the paper's "
+                "formula pays for. Read F1 against picking every candidate, or use --vs-formula capped."
             )
         if "no_story" in controls and (lack := items - controls.get("wrong_story", {}).get("items", 0)):
             yield (
                 f"{name}: {lack} of {items} items have no wrong-story control, because no story outside "
                 "their pair is free of their statements."
             )
+
+
+def _extra_picks_pay(controls: Mapping[str, Any]) -> bool:
+    return bool(controls["every_candidate"]["f1"]["value"] > controls["chance"]["f1"]["value"] + 1e-9)
 
 
 def _failed_checks(stories: Sequence[Story]) -> Iterator[str]:
@@ -117,9 +121,13 @@ def _idle_settings(settings: EvalSettings) -> Iterator[str]:
         "every_order": "ad",
         "hard_distractors": "vs",
         "hide_count": "vs",
+        "distractors": "vs",
+        "vs_formula": "vs",
     }
     for name, task in needs.items():
-        if getattr(settings, name) and task not in settings.tasks:
+        if getattr(settings, name) != EvalSettings.model_fields[name].default and task not in settings.tasks:
             yield f"The setting {name} has no effect: it applies to task {task}."
+    if settings.hard_distractors and settings.distractors == "paper":
+        yield "The setting hard_distractors has no effect: it applies to matched distractors."
     if settings.free_form and settings.chosen_mode != "reason":
         yield "The setting free_form has no effect: it applies to mode reason."

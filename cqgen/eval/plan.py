@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cqgen.data.source_splits import take_split
 from cqgen.data.stories import spool_stories, take
 from cqgen.domain.records import Story
 from cqgen.errors import InputError
@@ -34,7 +35,7 @@ def plan_for(settings: EvalSettings | CompanionSettings) -> Plan:
 
 
 def _on_stories(settings: EvalSettings) -> Plan:
-    source = spool_stories(settings.stories)
+    source, notes = take_split(spool_stories(settings.stories), settings.stories, "test", "validation")
     stories = take(source, settings.limit, settings.seed) if settings.limit else source
     prompts = Prompts(settings.prompts)
     tasks = tasks_for(stories, source, settings, prompts)
@@ -48,7 +49,7 @@ def _on_stories(settings: EvalSettings) -> Plan:
         "questions": asks.questions,
     }
     judges = {"judge": settings.judge} if settings.judge and "ve" in settings.tasks else {}
-    return Plan(tasks, asks, inputs, judges, stories, cautions.before_asking(settings, stories))
+    return Plan(tasks, asks, inputs, judges, stories, [*notes, *cautions.before_asking(settings, stories)])
 
 
 def _companion(settings: CompanionSettings) -> Plan:

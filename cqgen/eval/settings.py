@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from cqgen.domain.records import Mode, Task
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
+from cqgen.tasks.distractors import Distractors
 
 _OF_PROMPTS = ("shots", "free_form", "every_order", "fixed_order", "max_tokens")
 
@@ -27,6 +28,8 @@ class EvalSettings(ScalableSettings):
     """Also ask with no story and with the wrong story."""
     limit: int | None = Field(None, ge=1)
     max_tokens: int | None = Field(None, ge=1)
+    ask_again: bool = True
+    """One follow-up turn for a finished reply with no clear answer."""
     excerpts: bool = False
     """Show only the evidence turns of the values that an item asks about."""
 
@@ -38,8 +41,12 @@ class EvalSettings(ScalableSettings):
     """AD in `reason` mode: think freely instead of quoting and then analysing."""
     every_order: bool = False
     """AD: also ask with the scale the other way round."""
+    distractors: Distractors = "matched"
+    """VS: `matched` distractors are like the held values in all but the story. `paper` draws uniformly."""
+    vs_formula: Literal["capped", "paper"] = "capped"
+    """VS: `capped` recall gains nothing from picking too many. `paper` is plain recall, which does."""
     hard_distractors: bool = False
-    """VS: offer each statement with a rival attitude too, and prefer distractors of the story's category."""
+    """VS with matched distractors: offer every statement with rival attitudes too."""
     hide_count: bool = False
     """VS: do not say how many candidates are held."""
 

@@ -1,12 +1,15 @@
 """Names and numbers as every report prints them."""
 
 COMPANIONS = {"global-mmlu": "Global-MMLU", "msqa": "MSQA", "rubric": "Rubric"}
+ANY_REPLY_COUNTS = ("msqa", "rubric")
+"""The tasks whose judge reads any reply, so that no gain is one of format."""
 _LABELS = {
     "f1": "F1",
     "macro_f1": "macro-F1",
     "merged_f1": "merged F1",
     "commonest": "commonest option",
     "every_candidate": "every candidate",
+    "vague_value": "one vague value",
     "ad": "Attitude detection (AD)",
     "vs": "Value selection (VS)",
     "ve": "Value extraction (VE)",

@@ -1,7 +1,6 @@
 """One person's own scores, by the graders and intervals of `cqgen eval`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from statistics import fmean
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cqgen.domain.records import Candidate
@@ -11,7 +10,7 @@ from cqgen.review.key import NO, YES, Key, Kind, Question
 from cqgen.stats.intervals import average, estimate
 from cqgen.store.storage import Row
 from cqgen.tasks import selection
-from cqgen.tasks.extraction import CREDIT
+from cqgen.tasks.extraction import credit
 
 Answers = Mapping[str, str]
 
@@ -66,13 +65,19 @@ def _judge(key: Key, answers: Answers) -> dict[str, Any]:
     rows: list[Row] = [
         {
             "cluster": questions[0].cluster,
-            "recall_by_person": fmean(CREDIT[answer] for answer in given),
-            "recall_by_judge": fmean(CREDIT[str(question.label)] for question in questions),
+            "recall_by_person": _recall(questions, given),
+            "recall_by_judge": _recall(questions, [str(question.label) for question in questions]),
         }
         for _, questions, given in _finished(key, answers)
     ]
     names = ("recall_by_person", "recall_by_judge")
     return {"items": len(rows)} | {name: estimate(average(name), rows) for name in names}
+
+
+def _recall(questions: Sequence[Question], verdicts: Sequence[str]) -> float:
+    """A person names no listed value, so each verdict is taken to be about the one that the judge matched."""
+    matched = (question.extracted or question.id for question in questions)
+    return credit(zip(matched, verdicts, strict=True)) / len(questions)
 
 
 SCORES: dict[Kind, Callable[[Key, Answers], dict[str, Any]]] = {

@@ -34,6 +34,8 @@ class Question(BaseModel):
     """The options in the order in which the sheet letters them. Empty where it shows plain words."""
     label: str | None
     """The label, or the checker's or judge's answer. None where there was no verdict."""
+    extracted: int | None = None
+    """For a judge's decision, the number of the listed value that it matched."""
 
     @model_validator(mode="after")
     def _label_is_an_option(self) -> Self:

@@ -170,7 +170,7 @@ def _judge(source: str, seed: int) -> Iterator[Part]:
 
 def _matches(row: Row) -> Iterator[Line]:
     """Like the judge, a person sees the two lists and not the story."""
-    verdicts = {match["value"]: match["verdict"] for match in row["judgement"]["matches"]}
+    matches = {match["value"]: match for match in row["judgement"]["matches"]}
     yield Heading("Extracted values")
     yield from (f"{number}. {text}" for number, text in enumerate(row["answer"], 1))
     yield Heading("True values (statement — attitude)")
@@ -181,7 +181,8 @@ def _matches(row: Row) -> Iterator[Line]:
             measure="judge",
             text=f"{value['statement']} — {value['attitude']}",
             options=tuple(CREDIT),
-            label=verdicts[number],
+            label=matches[number]["verdict"],
+            extracted=matches[number]["extracted"],
         )
 
 

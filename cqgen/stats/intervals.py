@@ -75,7 +75,11 @@ def estimate(metric: Metric, rows: Sequence[Row]) -> Estimate | None:
 def contrast(metric: Metric, before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any] | None:
     """Two runs on the same items: both scores, their difference, its p, and the least detectable one."""
     first, second = _sums(metric, before, after)
-    return paired(first, second, metric.combine) if len(first) else None
+    if not len(first):
+        return None
+    # Only the very same rows are sure not to differ. Two runs that score alike here may yet differ elsewhere.
+    itself = len(before) == len(after) and all(was is now for was, now in zip(before, after, strict=True))
+    return paired(first, second, metric.combine) | ({"difference": exactly(0.0)} if itself else {})
 
 
 def interval(sums: Array, combine: Combine = mean) -> Estimate:
@@ -110,17 +114,19 @@ def paired(before: Array, after: Array, combine: Combine = mean) -> dict[str, An
         low, high = max(change - half, -1.0), min(change + half, 1.0)
         if change:
             p = max(_swap_test(before, after, combine), 2 * float(stdtr(count - 1, -abs(change) / error)))
+        if p >= ALPHA:
+            least = _least_margin(before, after)
+            low, high = max(min(low, change - least), -1.0), min(max(high, change + least), 1.0)
         detectable = _detectable(before, after, spread, combine)
     if p >= ALPHA:
         low, high = min(low, 0.0), max(high, 0.0)
         if detectable and abs(change) >= detectable:
             # Too few clusters changed for the swap test, which the estimate does not foresee.
             detectable = None
-    difference = {"value": change, "low": low, "high": high}
     return {
         "before": scores[0],
         "after": scores[1],
-        "difference": exactly(0.0) if np.array_equal(before, after) else difference,
+        "difference": {"value": change, "low": low, "high": high},
         "p": p,
         "detectable": detectable,
         "clusters": count,
@@ -175,6 +181,12 @@ def _effective_size(sums: Array, value: float, combine: Combine) -> float:
 
 def _quantile(clusters: float, share: float) -> float:
     return float(stdtrit(clusters - 1, share))
+
+
+def _least_margin(before: Array, after: Array) -> float:
+    """What a difference may be though no cluster shows it: three items, or one unknown cluster's error."""
+    items = float((before + after)[..., 1].sum(axis=0).max()) / 2
+    return max(3 / items, _quantile(len(before), 1 - ALPHA / 2) * math.sqrt(_UNSEEN) / len(before))
 
 
 def _swap_test(before: Array, after: Array, combine: Combine) -> float:

@@ -1,9 +1,11 @@
 """Attitude detection: given a statement and its options, say which one the story shows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
 from cqgen.domain.records import Mode, Story, Value
+from cqgen.domain.text import statement_key
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.tasks.parsing.choices import read_choice
@@ -30,7 +32,7 @@ class Item:
 
 
 def items(story: Story, seed: int, fixed_order: bool = False) -> list[Item]:
-    """One item a value. Twins show a statement's options in the same order.
+    """One item a value. Twins that list a statement's options alike show them in the same order.
 
     The seed decides whether a scale is shown reversed, unless `fixed_order` keeps the survey's direction.
     """
@@ -38,6 +40,14 @@ def items(story: Story, seed: int, fixed_order: bool = False) -> list[Item]:
         Item(f"{story.id}/ad/{index}", story, value, _shown(story, value, seed, fixed_order))
         for index, value in enumerate(story.values)
     ]
+
+
+def aligned(asked: Iterable[Item]) -> Iterator[Item]:
+    """The items, with twins' options in the first one's order, however each story file lists them."""
+    orders: dict[tuple[str, str, frozenset[str]], tuple[str, ...]] = {}
+    for item in asked:
+        key = item.story.cluster, statement_key(item.value.statement), frozenset(item.shown)
+        yield replace(item, shown=orders.setdefault(key, item.shown))
 
 
 def _shown(story: Story, value: Value, seed: int, fixed_order: bool) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Value extraction: name a story's values unprompted. A judge matches them to the true ones."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -66,19 +66,23 @@ def judge_prompt(item: Item, extracted: Sequence[str], prompts: Prompts) -> str:
 def grade(item: Item, extracted: Sequence[str], judgement: Judgement) -> tuple[float, float]:
     """Precision and recall. Raises ValueError, worded for the judge, if the judgement cannot be right.
 
-    An extracted value earns the best credit among the true values matched to it. Precision is a lower
-    bound, since a story may show values that nobody labelled.
+    Precision is a lower bound, since a story may show values that nobody labelled.
     """
     count = min(len(extracted), LIMIT)
     if sorted(match.value for match in judgement.matches) != list(range(1, len(item.gold) + 1)):
         raise ValueError(f"matches must hold each true value from 1 to {len(item.gold)} exactly once")
-    earned: dict[int, float] = {}
     for match in judgement.matches:
         if (match.extracted is None) != (match.verdict == "missing"):
             raise ValueError(f"true value {match.value}: extracted is null if, and only if, it is missing")
-        if match.extracted is not None:
-            if not 1 <= match.extracted <= count:
-                raise ValueError(f"true value {match.value}: extracted must lie between 1 and {count}")
-            earned[match.extracted] = max(earned.get(match.extracted, 0.0), CREDIT[match.verdict])
-    recall = sum(CREDIT[match.verdict] for match in judgement.matches) / len(item.gold)
-    return sum(earned.values()) / count if count else 0.0, recall
+        if match.extracted is not None and not 1 <= match.extracted <= count:
+            raise ValueError(f"true value {match.value}: extracted must lie between 1 and {count}")
+    earned = credit((match.extracted, match.verdict) for match in judgement.matches)
+    return earned / count if count else 0.0, earned / len(item.gold)
+
+
+def credit(verdicts: Iterable[tuple[Hashable, str]]) -> float:
+    """The sum over (extracted value, verdict) pairs, in which an extracted value counts once, at its best."""
+    best: dict[Hashable, float] = {}
+    for extracted, verdict in verdicts:
+        best[extracted] = max(best.get(extracted, 0.0), CREDIT[verdict])
+    return sum(best.values())

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.console import warn
+from cqgen.data.source_splits import take_split
 from cqgen.data.stories import load_stories, take
 from cqgen.domain.records import Trace
 from cqgen.errors import InputError
@@ -27,10 +28,15 @@ _CHUNK = 4096
 def distill(settings: DistillSettings, out: Path) -> dict[str, Any]:
     """Write `traces.jsonl` beside the stories that they answer, and return the run's metrics."""
     prompts = Prompts(settings.prompts)
-    stories = take(load_stories(settings.stories), settings.limit, settings.seed)
+    source, notes = take_split(load_stories(settings.stories), settings.stories, "train")
+    stories = take(source, settings.limit, settings.seed)
     # The pool is that of the stories written out, so that the folder alone rebuilds every VS prompt.
     pool = selection.pool_of(stories)
-    every = [q for story in stories for q in questions_of(story, settings.tasks, pool, settings.seed)]
+    every = [
+        q
+        for story in stories
+        for q in questions_of(story, settings.tasks, pool, settings.seed, distractors=settings.distractors)
+    ]
     questions = [question for question in every if question.sound]
     if not questions:
         raise InputError(
@@ -38,7 +44,14 @@ def distill(settings: DistillSettings, out: Path) -> dict[str, Any]:
             "It needs values that failed no check."
         )
     inputs = {"stories": digest(stories), "prompts": prompts.fingerprint(*TEMPLATES)}
+    if drawn := [
+        question.item.candidates for question in questions if isinstance(question.item, selection.Item)
+    ]:
+        inputs["the VS candidates"] = digest(drawn)
     with open_run(out, "distill", settings, inputs) as run:
+        for message in notes:
+            warn(message)
+            run.note(message)
         traces, rejected = run.rows("traces.jsonl"), run.rows("rejected.jsonl")
         _collect(run, settings, questions, prompts, traces, rejected)
         write_rows(out / "stories.jsonl", stories)
@@ -116,7 +129,8 @@ def _trace(question: Question, reply: Reply, prompt: str, settings: DistillSetti
         reply=without_thinking(reply.text) or "",
         teacher=settings.teacher.target,
     )
-    return trace.model_dump(mode="json") | {"prompt_hash": prompt_hash(prompt)}
+    draw = {"distractors": settings.distractors} if question.task == "vs" else {}
+    return trace.model_dump(mode="json") | {"prompt_hash": prompt_hash(prompt)} | draw
 
 
 def _yield_of(questions: Sequence[Question], traces: Rows) -> dict[str, Any]:

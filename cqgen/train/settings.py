@@ -10,6 +10,7 @@ from cqgen.errors import CqgenError
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec, names_a_reader
 from cqgen.settings import StageSettings
+from cqgen.tasks.distractors import Distractors
 
 TrainedTask = Literal["ad", "vs"]
 _READER_ONLY = {
@@ -54,6 +55,8 @@ class DistillSettings(ScalableSettings):
     stories: str
     teacher: ModelSpec
     tasks: Tasks = ("ad",)
+    distractors: Distractors = "matched"
+    """VS: how the false candidates are drawn, as in `eval`. Each trace records it."""
     limit: int | None = Field(None, ge=1)
     attempts: int = Field(3, ge=1)
     """Replies sampled for an item before it is given up. It may be raised on a finished run."""
@@ -86,6 +89,8 @@ class TrainSettings(StageSettings):
     """Show only each item's evidence turns, which costs a fraction of the whole story."""
     fixed_order: bool = False
     """List every AD scale in the survey's direction, so that a letter always means one option."""
+    distractors: Distractors = "matched"
+    """VS: how the false candidates are drawn, as in `eval`. A trace keeps the draw that its teacher saw."""
     pack: bool = True
     """Compute a story once for all its questions, where the model allows it."""
     lora: Options = Field(default_factory=dict)

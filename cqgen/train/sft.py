@@ -23,7 +23,9 @@ def train_sft(settings: SftSettings, out: Path) -> Path:
     held_out = Corpus()
     if settings.validation:
         try:
-            held_out = gather([settings.validation], read, settings.validation_limit, settings.seed)
+            held_out = gather(
+                [settings.validation], read, settings.validation_limit, settings.seed, "validation"
+            )
         except InputError as error:
             raise InputError(f"validation: {error}") from None
         _refuse_overlap(corpus, held_out)

@@ -1,9 +1,12 @@
+import re
+
 import pytest
-from eval_support import again, noisy, perfect, rows, run, save, statement_in, twins
+from eval_support import again, letters, noisy, perfect, rows, run, save, statement_in, twins
 from support import cqgen, prompt_of, serve
 
 from cqgen.errors import InputError
 from cqgen.eval.results.compare import compare
+from cqgen.report.render.export import write_markdown
 from cqgen.stats.intervals import holm
 from cqgen.store.storage import read_json, write_json, write_rows
 
@@ -44,13 +47,61 @@ def test_a_gain_is_split_into_format_and_answers(evaluated, tmp_path):
         0,
     ]
     assert ad["verdict"].startswith(
-        "AD F1 rose from 0.500 to 1.000 (+0.500), which is beyond noise (p = 0.008)"
+        "AD F1 rose from 0.500 to 1.000 (+0.500), which is beyond noise (p = 0.008), but +0.333 of the gain "
+        "is format, with the other +0.167 beyond noise; "
     )
     slices = [part for parts in ad["by"].values() for part in parts.values()]
     assert len(slices) == 6 and [part["p_adjusted"] for part in slices] == holm(
         [part["p"] for part in slices]
     )
     assert sum(row["change"] == "fixed" for row in rows(tmp_path / "c", "paired.jsonl")) == 24
+
+
+def test_a_verdict_says_when_a_gain_is_format_and_no_better_than_chance(evaluated, tmp_path):
+    runs = [
+        evaluated(name, lambda body, r=reply: r, twins(8)) for name, reply in {"a": "Hmm.", "b": "A"}.items()
+    ]
+    assert compare(runs, tmp_path / "c")["ad"]["verdict"].startswith(
+        "AD F1 rose from 0.000 to 0.333 (+0.333), which is beyond noise (p = 0.008), but 0.333 is not "
+        "clearly better than chance (0.306), and the gain is all format"
+    )
+    assert "the loss is all format" in compare(runs[::-1], tmp_path / "d")["ad"]["verdict"]
+    page = write_markdown(tmp_path / "c", tmp_path / "c.md").read_text()
+    assert "| p | chance |" in page and re.search(r"\| twin accuracy \|.*\| 0\.087 \|", page)
+
+
+def test_a_verdict_says_when_a_score_needs_no_story(evaluated, tmp_path):
+    stories = twins(8)[::2]
+    known = {value["statement"]: value["attitude"] for one in stories for value in one["values"]}
+
+    def from_memory(body):
+        return letters(prompt_of(body))[known[statement_in(prompt_of(body))]]
+
+    for number, one in enumerate(stories):
+        for value in one["values"]:
+            value["attitude"] = known[value["statement"]] = value["options"][number % 3]
+    before = evaluated("before", lambda body: "A", stories)
+    found = compare([before, evaluated("after", from_memory, stories, controls=True)], tmp_path / "c")
+    assert "but 1.000 is no better than its control with no story (1.000);" in found["ad"]["verdict"]
+
+
+def test_an_item_that_was_asked_again_counts_as_format(evaluated, tmp_path):
+    before, after = evaluated("before", except_on(first="neither agree nor disagree")), evaluated("after")
+    again = [row | {"asked_again": "A"} if "first" in row["statement"] else row for row in rows(after)]
+    write_rows(after / "predictions.jsonl", again)
+    write_json(after / "metrics.json", {"ad": read_json(after / "metrics.json")["ad"] | {"asked_again": 4}})
+    gain = compare([before, after], tmp_path / "c")["ad"]["gain"]
+    assert [gain[part]["difference"]["value"] for part in ("format", "answers")] == pytest.approx([1 / 3, 0])
+    assert "12 ok (4 asked again)" in write_markdown(tmp_path / "c", tmp_path / "c.md").read_text()
+
+
+def test_different_sampling_is_noted(tmp_path):
+    with serve(perfect) as server:
+        for name, body in {"a": {}, "b": {"temperature": 0.7}}.items():
+            model = {"name": server.model(), "extra_body": body}
+            again(tmp_path / name, save(tmp_path, twins(2)), server, model=model, ask_again=bool(body))
+    notes = "\n".join(compare([tmp_path / "a", tmp_path / "b"], tmp_path / "c")["notes"])
+    assert "differ in extra_body.temperature (a: None, b: 0.7)" in notes and "differ in ask_again" in notes
 
 
 def test_a_run_against_itself_differs_by_exactly_nothing(evaluated, tmp_path):
@@ -96,7 +147,8 @@ def test_runs_on_different_items_are_refused(evaluated, tmp_path):
         "6 are in only one": evaluated("a", stories=twins(3)),
         "p0a/ad/0 differs in its gold": evaluated("b", stories=relabelled),
         "text of story p0b": evaluated("c", stories=rewritten),
-        "differs in its candidates": evaluated("d", tasks=["vs"], hard_distractors=True),
+        "differs in its candidates": evaluated("d", tasks=["vs"], distractors="paper"),
+        "same --vs-formula": evaluated("f", tasks=["vs"], vs_formula="paper"),
         "share no task": evaluated("e", tasks=["ve"]),
     }.items():
         with pytest.raises(InputError, match=cause):

@@ -17,6 +17,7 @@ from cqgen.eval.settings import EvalSettings
 from cqgen.prompts import Prompts
 
 PROMPTS = Prompts()
+PAPER = {"distractors": "paper", "vs_formula": "paper"}
 
 
 def task_on(stories, name="ad", **settings):
@@ -34,8 +35,8 @@ def graded(task, replies):
     ]
 
 
-def summary(stories, replies, name="ad"):
-    task = task_on(stories, name)
+def summary(stories, replies, name="ad", **settings):
+    task = task_on(stories, name, **settings)
     return summarise(task, graded(task, replies), [])
 
 
@@ -108,7 +109,7 @@ def test_a_perfect_model_scores_one_on_every_scale_of_the_bank():
 
 @pytest.mark.parametrize(
     ("logprobs", "answer"),
-    [([-2, -1, -3], THREE[1]), ([None, None, -9], THREE[2]), ([-1, -1, -3], None), ([None] * 3, None)],
+    [([-2, -1, -3], THREE[1]), ([None, None, -9], THREE[2]), ([None] * 3, None)],
 )
 def test_score_mode_takes_the_one_likeliest_option(logprobs, answer):
     task = task_on(twins(1), mode="score")
@@ -118,9 +119,55 @@ def test_score_mode_takes_the_one_likeliest_option(logprobs, answer):
     assert summarise(task, [row], [])["label_mass"] == pytest.approx(mass)
 
 
+@given(st.sampled_from(FOUR), st.sets(st.sampled_from(FOUR), min_size=1))
+def test_a_tie_scores_the_mean_of_its_options(gold, tied):
+    task = task_on([story("s", [("Work.", FOUR, gold)])])
+
+    def scores(row, best):
+        logprobs = [-1 if option in best else -2 for option in FOUR]
+        found = summarise(
+            task, [task.grade(row | {"reply": None, "finish": "stop", "logprobs": logprobs})], []
+        )
+        assert found["status"]["ok"] == 1
+        cells = [count for line in found["confusion"][0]["counts"] for count in line]
+        return [*(found[name]["value"] for name in ("f1", "merged_f1", "ordinal_distance")), *cells]
+
+    ask = next(task.asks())
+    each = [scores(ask.row, {option}) for option in tied]
+    assert scores(ask.row, tied) == pytest.approx([sum(one) / len(tied) for one in zip(*each, strict=True)])
+
+
+def test_a_model_that_ties_every_option_scores_chance():
+    task = task_on(twins(2), mode="score")
+    rows = [
+        task.grade(ask.row | {"reply": None, "finish": "stop", "logprobs": [-2.0] * len(ask.labels)})
+        for ask in task.asks()
+    ]
+    found = summarise(task, rows, [])
+    assert (found["f1"]["value"], found["twin_accuracy"]["value"]) == pytest.approx(
+        (11 / 36, (1 / 9 + 1 / 16) / 2)
+    )
+    assert rows[0]["tied"] == THREE and task.grade(rows[0]) == rows[0]
+
+
+@pytest.mark.parametrize("fixed_order", [False, True])
+def test_twins_that_list_a_scale_in_opposite_orders_are_asked_in_one(fixed_order):
+    stories = twins(6)
+    for value in (value for twin in stories[1::2] for value in twin["values"]):
+        value["options"] = value["options"][::-1]
+    found = summary(stories, ["A"] * 36, fixed_order=fixed_order)
+    assert (found["twins"], found["twin_accuracy"]["value"]) == (12, 0)
+
+
+def test_twins_whose_answers_share_a_letter_are_no_test_of_twin_accuracy():
+    scales = [["yes", "no"], ["never", "always"]]
+    stories = [story(f"s{n}", [("Work.", scale, scale[0])], pair="p") for n, scale in enumerate(scales)]
+    assert summary(stories, ["A", "A"], fixed_order=True)["twin_accuracy"] is None
+
+
 @given(st.lists(st.sets(st.integers(1, 15)), min_size=4, max_size=4))
-def test_vs_is_the_harmonic_mean_of_scikit_learns_means(picks):
-    task = task_on(twins(2), "vs")
+def test_the_papers_vs_is_the_harmonic_mean_of_scikit_learns_means(picks):
+    task = task_on(twins(2), "vs", **PAPER)
     rows = graded(task, [", ".join(map(str, sorted(one))) or "Hmm." for one in picks])
     gold, said = (
         [[n in one for n in range(1, 16)] for one in part] for part in ([r["gold"] for r in rows], picks)
@@ -135,15 +182,22 @@ def test_vs_is_the_harmonic_mean_of_scikit_learns_means(picks):
 
 
 def test_picking_every_candidate_is_shown_for_what_it_is():
-    found = summary(twins(6), [", ".join(map(str, range(1, 16)))] * 12, "vs")
+    found = summary(twins(6), [", ".join(map(str, range(1, 16)))] * 12, "vs", **PAPER)
 
     assert found["f1"]["value"] == pytest.approx(1 / 3) and found["too_many_picks"] == 12
     assert found["controls"]["every_candidate"]["f1"] == found["f1"]
     assert any("12 of 12 replies pick more" in note for note in about_results({"vs": found}))
 
 
-def test_vs_says_when_it_borrows_distractors():
-    small, large = task_on(twins(2), "vs"), task_on(twins(6), "vs")
+def test_picking_every_candidate_scores_chance():
+    found = summary(twins(6), [", ".join(map(str, range(1, 16)))] * 12, "vs", distractors="paper")
+    assert [found[name]["value"] for name in ("f1", "precision", "recall")] == pytest.approx([3 / 15] * 3)
+    assert found["controls"]["chance"]["f1"]["value"] == pytest.approx(3 / 15)
+    assert not list(about_results({"vs": found}))
+
+
+def test_the_papers_draw_says_when_it_borrows_distractors():
+    small, large = task_on(twins(2), "vs", **PAPER), task_on(twins(6), "vs", **PAPER)
     assert {len(ask.row["candidates"]) for task in (small, large) for ask in task.asks()} == {15}
     assert "4 of 4 stories" in small.notes[0] and not large.notes
 

@@ -98,7 +98,7 @@ def test_each_character_is_graded_on_all_three_tasks(tmp_path, out):
     assert [(found["items"], found["f1"]["value"]) for found in metrics.values()] == [(3, 1), (2, 1), (2, 1)]
     assert list(metrics["vs"]["by"]["regime"]) == ["multiple"] and metrics["ad"]["twin_accuracy"] is None
     asked = next(prompt_of(body) for body in server.bodies if "Which of these does Noor" in prompt_of(body))
-    assert asked.count("Work. — ") == 2
+    assert asked.count("Work. — ") == asked.count("Tea. — ") == 3
 
 
 def test_logprobs_follow_the_story_files_order(source, out):
@@ -334,7 +334,7 @@ def test_stories_that_vs_and_ve_cannot_ask_fairly_are_counted(tmp_path, out):
         story(f"s{size}", [(f"Matter {size} {n}.", THREE, "agree") for n in range(size)])
         for size in (0, 3, 10, 11, 15)
     ]
-    run(out, save(tmp_path, stories), tasks=["vs", "ve"])
+    run(out, save(tmp_path, stories), tasks=["vs", "ve"], distractors="paper")
     notes = "\n".join(read_manifest(out).notes)
     assert [row["story"] for row in rows(out) if row["task"] == "vs"] == ["s3", "s10", "s11"]
     assert "VS: 2 of 5 stories get no item" in notes

@@ -77,7 +77,7 @@ def test_spotting_neutrals_earns_no_side_accuracy(tmp_path):
 
     found, _ = asked(tmp_path, twins(4), answer)
     assert found["f1"]["value"] == pytest.approx(1 / 3) and found["side_accuracy"]["value"] == 1 / 4
-    assert found["controls"]["chance"]["side_accuracy"]["value"] == pytest.approx((1 / 3 + 1 / 2) / 2)
+    assert found["controls"]["chance"]["side_accuracy"]["value"] == pytest.approx(1 / 2)
 
 
 @given(st.lists(st.integers(0, 20)), st.booleans())

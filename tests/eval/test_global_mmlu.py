@@ -60,6 +60,16 @@ def test_options_with_the_same_text_keep_their_own_logprobs(tmp_path):
     assert (row["id"], row["logprobs"], row["score"]) == ("law/test/0", [-0.5, -2.0, None, -3.0], 0)
 
 
+@pytest.mark.parametrize(("tied", "score"), [("AB", 0.5), ("AC", 0), ("ABCD", 0.25)])
+def test_a_tie_gets_its_share(tmp_path, tied, score):
+    source = save(tmp_path / "q.jsonl", mmlu()[:1])
+    with serve(lambda body: completion("A", top=dict.fromkeys(tied, -1.5))) as server:
+        found = run(tmp_path / "out", TASK, source, model=server.model(), mode="score", shots=0)
+
+    (row,) = rows(tmp_path / "out")
+    assert (row["status"], row["tied"], found["accuracy"]["value"]) == ("ok", list(tied), score)
+
+
 def test_a_question_is_never_its_own_example(folder, tmp_path):
     dev = str(folder / "lite_en_dev.jsonl")
     with serve(lambda body: "B") as server:

@@ -94,7 +94,7 @@ def test_one_twin_unless_both_are_asked_for(tmp_path):
 def test_selection_asks_about_one_character_a_story(tmp_path):
     values = [("Tea is owed.", THREE, "agree", "Noor"), ("Tea is owed.", THREE, "disagree", "Ivo")]
     key = export(tmp_path, [story("s", values)], "vs")
-    assert (len(key.items), len(key.questions)) == (1, 15)
+    assert (len(key.items), len(key.questions)) == (1, 3)
 
 
 def test_the_workbook_is_inert_and_ready_to_fill_in(tmp_path):
@@ -165,8 +165,8 @@ def test_blanks_in_a_selection_mean_no_only_after_enough_picks(tmp_path):
     key = export(tmp_path, twins(), "vs")
     forgotten = next(question for question in key.questions if question.label == "yes")
     result = scored(tmp_path, ana=lambda q: "Y" if q.label == "yes" and q != forgotten else "")
-    ana = result["people"]["ana"]
-    assert (ana["answered"], ana["blank"], ana["unfinished"]) == (9 * 15, 13, 2)
+    ana, size = result["people"]["ana"], sum(question.item == forgotten.item for question in key.questions)
+    assert (ana["answered"], ana["blank"], ana["unfinished"]) == (len(key.questions) - size, size - 2, 2)
     assert (ana["scores"]["items"], ana["scores"]["f1"]["value"]) == (9, 1.0)
 
 
@@ -197,6 +197,18 @@ def test_a_judge_against_people(tmp_path):
     assert ben["recall_by_person"]["value"] == 0.5
     assert ben["recall_by_judge"] == pytest.approx(metrics["ve"]["recall"])
     assert [one["kappa"] for one in result["agreement"]["judge"]["against_key"].values()] == [1, 0]
+
+
+def test_a_listed_value_that_the_judge_matched_twice_counts_once(tmp_path):
+    def answer(body):
+        matches = [{"value": number, "extracted": 1, "verdict": "same"} for number in (1, 2, 3)]
+        return json.dumps({"matches": matches}) if body["model"] == "judge" else "- People matter."
+
+    metrics, _ = run(tmp_path / "run", save(tmp_path, twins(2)), answer, tasks=["ve"])
+    prepare(str(tmp_path / "run"), tmp_path / "review", "judge", both_twins=True)
+    scores = scored(tmp_path, ana=right)["people"]["ana"]["scores"]
+    assert scores["recall_by_person"] == scores["recall_by_judge"] == metrics["ve"]["recall"]
+    assert metrics["ve"]["recall"]["value"] == pytest.approx(1 / 3)
 
 
 SAVED = {

@@ -49,6 +49,13 @@ def test_a_score_that_is_the_same_in_every_cluster_is_still_uncertain(scores):
     assert widths == sorted(widths, reverse=True)
 
 
+@pytest.mark.parametrize("after", [[0, 1], [1, 0]])
+def test_runs_with_the_same_total_in_every_cluster_may_still_differ(after):
+    found = [contrast(SCORE, rows([[1, 0]] * count), rows([after] * count)) for count in (1, 5, 50)]
+    assert [(one["difference"]["value"], one["p"]) for one in found] == [(0, 1)] * 3
+    assert [width(one["difference"]) for one in found] == pytest.approx([2, 0.6, 0.06])
+
+
 def test_no_rows_give_no_estimate():
     assert estimate(SCORE, []) is None and contrast(SCORE, [], []) is None
 

@@ -76,7 +76,13 @@ def test_grade():
     verdicts = judgement(
         (1, 1, "same"), (2, 1, "topic"), (3, 2, "topic"), (4, 3, "opposite"), (5, None, "missing")
     )
-    assert extraction.grade(item, list("abcd"), verdicts) == (1.5 / 4, 2 / 5)
+    assert extraction.grade(item, list("abcd"), verdicts) == (1.5 / 4, 1.5 / 5)
+
+
+def test_one_listed_value_is_credited_once():
+    (item,) = extraction.items(story(*[None] * 5))
+    everything = judgement(*((number, 1, "same") for number in range(1, 6)))
+    assert extraction.grade(item, ["People matter."], everything) == (1, 1 / 5)
 
 
 @pytest.mark.parametrize(

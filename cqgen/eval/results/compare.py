@@ -15,7 +15,7 @@ from cqgen.eval.results.finished import Finished, read_finished
 from cqgen.eval.results.verdict import verdict
 from cqgen.eval.runner import STORIES
 from cqgen.report.render.html import write_report
-from cqgen.report.wording import task_name
+from cqgen.report.wording import ANY_REPLY_COUNTS, task_name
 from cqgen.settings import Settings
 from cqgen.stats.intervals import Metric, contrast, holm
 from cqgen.store.hashing import digest
@@ -24,7 +24,7 @@ from cqgen.store.storage import Row, write_json, write_rows
 
 COMPARISON = "comparison.json"
 PAIRED = "paired.jsonl"
-_OUTCOME = ("answer", "status", "score", "reply", "judgement", "verdict")
+_OUTCOME = ("answer", "status", "score", "reply", "asked_again", "judgement", "verdict")
 _PROTOCOL = (
     "mode",
     "seed",
@@ -34,9 +34,11 @@ _PROTOCOL = (
     "fixed_order",
     "hide_count",
     "max_tokens",
+    "ask_again",
+    "temperature",
     "template",
 )
-_UNSET = {"excerpts": False, "fixed_order": False}
+_UNSET = {"excerpts": False, "fixed_order": False, "ask_again": False, "vs_formula": "paper"}
 """What a run used whose manifest lacks the setting."""
 
 
@@ -54,13 +56,17 @@ def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[s
     """
     if len(runs) < 2:
         raise InputError("compare needs at least two runs: the one before, then one or more after.")
-    finished = [read_finished(folder) for folder in runs]
+    # A run that is named twice shares its rows, so that it differs from itself by exactly nothing.
+    read: dict[Path, Finished] = {}
+    finished = [read.setdefault(folder.resolve(), read_finished(folder)) for folder in runs]
     names = _names(runs)
     tasks = [BENCHMARKS[name] for name in finished[0].metrics if all(name in run.metrics for run in finished)]
     if not tasks:
         held = "; ".join(f"{run.folder} has {', '.join(run.metrics)}" for run in finished)
         raise InputError(f"the runs share no task: {held}. Evaluate them with the same --task.")
     aligned = {task.name: _aligned(task, finished) for task in tasks}
+    if "vs" in aligned:
+        _refuse_other_formulas(finished)
     against: list[dict[str, Any]] = [{"run": name} for name in names[1:]]
     notes = list(_notes(finished, names, [task.name for task in tasks]))
     elsewhere = ranks.read_scores(other, names) if other else None
@@ -74,7 +80,8 @@ def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[s
                 "some run, and are left out of every run's side of the comparison."
             )
         columns = [[item[number] for item in counted] for number in range(len(runs))]
-        for entry, found in zip(against, _compare_task(task, columns), strict=True):
+        controls = [run.metrics[task.name]["controls"] for run in finished[1:]]
+        for entry, found in zip(against, _compare_task(task, columns, controls), strict=True):
             entry[task.name] = found
         across[task.name] = task.across(columns)
         if elsewhere and counted:
@@ -103,6 +110,15 @@ def _refuse_other_comparison(out: Path, inputs: dict[str, str]) -> None:
     """A comparison is never resumed, so the run folder's advice to change a setting back would mislead."""
     if (out / MANIFEST).is_file() and (out / COMPARISON).is_file() and read_manifest(out).inputs != inputs:
         raise InputError(f"{out} holds a comparison of other runs. Choose a new --out.")
+
+
+def _refuse_other_formulas(runs: Sequence[Finished]) -> None:
+    formulas = {run.manifest.config.get("vs_formula", _UNSET["vs_formula"]): run.folder for run in runs}
+    if len(formulas) > 1:
+        raise InputError(
+            f"{formulas['paper']} scores VS by the paper's formula and {formulas['capped']} does not. "
+            "Evaluate both with the same --vs-formula; saved replies come from the cache."
+        )
 
 
 def _names(runs: Sequence[Path]) -> list[str]:
@@ -140,16 +156,23 @@ def _aligned(task: type[Benchmark], runs: Sequence[Finished]) -> list[list[Row]]
     return [task.in_common([rows[key] for rows in by_id]) for key in first]
 
 
-def _compare_task(task: type[Benchmark], runs: Sequence[Sequence[Row]]) -> list[dict[str, Any]]:
-    """Each later run against the first, with Holm's correction across runs and across all their slices."""
+def _compare_task(
+    task: type[Benchmark], runs: Sequence[Sequence[Row]], controls: Sequence[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Each later run against the first, with Holm's correction across runs and across all their slices.
+
+    `controls` holds each later run's own, from its metrics.
+    """
     found = [_against(task, runs[0], after) for after in runs[1:]]
     for name in task.metrics:
         _adjust([one[name] for one in found if one[name]])
     _adjust([part for one in found for parts in one["by"].values() for part in parts.values()])
-    return [
-        one | {"verdict": verdict(task.name, task.headline, one[task.headline], len(found), task.unit)}
-        for one in found
-    ]
+    for one, own in zip(found, controls, strict=True):
+        gain = None if task.name in ANY_REPLY_COUNTS else one["gain"]
+        one["verdict"] = verdict(
+            task.name, task.headline, one[task.headline], len(found), task.unit, own, gain
+        )
+    return found
 
 
 def _against(task: type[Benchmark], before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any]:
@@ -182,7 +205,7 @@ def _where_defined(metric: Metric, before: Sequence[Row], after: Sequence[Row]) 
 def _gain(task: type[Benchmark], before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any]:
     """The difference in two parts that add up to it, by way of a run with only the readable items changed."""
     pairs = list(zip(before, after, strict=True))
-    readable = [(was["status"] == "ok", now["status"] == "ok") for was, now in pairs]
+    readable = [(_readable(was), _readable(now)) for was, now in pairs]
     between = [now if all(ok) else was for (was, now), ok in zip(pairs, readable, strict=True)]
     headline = task.metrics[task.headline]
     parts = {"answers": contrast(headline, before, between), "format": contrast(headline, between, after)}
@@ -195,6 +218,11 @@ def _gain(task: type[Benchmark], before: Sequence[Row], after: Sequence[Row]) ->
         "fixed": changes.count("fixed"),
         "broken": changes.count("broken"),
     }
+
+
+def _readable(row: Row) -> bool:
+    """Whether the first reply was clear. What a follow-up turn earned is a matter of format."""
+    return row["status"] == "ok" and row.get("asked_again") is None
 
 
 def _adjust(family: Sequence[dict[str, Any]]) -> None:
@@ -220,14 +248,23 @@ def _describe(name: str, run: Finished) -> dict[str, Any]:
     return {"name": name, "folder": str(run.folder), "config": run.manifest.config, "metrics": run.metrics}
 
 
+def _decoding(model: dict[str, Any]) -> dict[str, Any]:
+    """The model's settings that change its replies, such as a temperature, under their dotted names."""
+    nested = {
+        f"{section}.{key}": value
+        for section in ("extra_body", "chat_template_kwargs")
+        for key, value in model.get(section, {}).items()
+    }
+    return {"thinking_tokens": model.get("thinking_tokens", 0), "dtype": model.get("dtype", "auto")} | nested
+
+
 def _notes(runs: Sequence[Finished], names: Sequence[str], tasks: Sequence[str]) -> Iterator[str]:
     configs = [run.manifest.config for run in runs]
     protocol = {key: [config.get(key, _UNSET.get(key)) for config in configs] for key in _PROTOCOL}
-    protocol["thinking_tokens"] = [
-        (config.get("model") or {}).get("thinking_tokens", 0) for config in configs
-    ]
+    decoding = [_decoding(config.get("model") or {}) for config in configs]
+    protocol |= {key: [one.get(key) for one in decoding] for own in decoding for key in own}
     for key, values in protocol.items():
-        if len(set(values)) > 1:
+        if any(value != values[0] for value in values):
             each = ", ".join(f"{name}: {value}" for name, value in zip(names, values, strict=True))
             yield f"The runs differ in {key} ({each}), so a difference is not due to the model alone."
     templates = ["the story prompt", "the instructions", *(f"the {task} prompts" for task in tasks)]

@@ -1,17 +1,37 @@
 """The one sentence that says what a comparison shows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cqgen.eval.benchmark import Benchmark
 from cqgen.report.wording import label, p_phrase, task_name
 from cqgen.stats.intervals import ALPHA, FEWEST_CLUSTERS
 
+_CONTROLS = {
+    "chance": "chance",
+    "commonest": "always giving the commonest option",
+    "every_candidate": "picking every candidate",
+    "vague_value": "one vague value",
+    "no_story": "its control with no story",
+    "wrong_story": "its control with the wrong story",
+}
+_PRINTED = 0.0005
+"""Less than this prints as 0.000."""
+
 
 def verdict(
-    task: str, metric: str, found: Mapping[str, Any] | None, comparisons: int, unit: str = Benchmark.unit
+    task: str,
+    metric: str,
+    found: Mapping[str, Any] | None,
+    comparisons: int,
+    unit: str = Benchmark.unit,
+    controls: Mapping[str, Any] | None = None,
+    gain: Mapping[str, Any] | None = None,
 ) -> str:
-    """`found` is a `contrast` with its `p_adjusted`, which allows for that many comparisons."""
+    """`found` is a `contrast` with its `p_adjusted`, which allows for that many comparisons.
+
+    `controls` are the later run's, and `gain` splits the difference into format and answers.
+    """
     subject = f"{task_name(task)} {label(metric)}"
     if found is None:
         return f"{subject} cannot be compared: no item has a score in every run."
@@ -20,7 +40,40 @@ def verdict(
         moved = f"{'rose' if change > 0 else 'fell'} from {before:.3f} to {after:.3f} ({change:+.3f})"
     else:
         moved = f"stayed at {before:.3f}"
-    return f"{subject} {moved}, which is {_standing(found, comparisons)}; {_reach(found, comparisons, unit)}."
+    standing = _standing(found, comparisons)
+    if doubts := [*_unbeaten(metric, found["after"], controls or {}), *_format(change, gain)]:
+        standing += f", {'but' if found['p'] < ALPHA and change > 0 else 'and'} {', and '.join(doubts)}"
+    return f"{subject} {moved}, which is {standing}; {_reach(found, comparisons, unit)}."
+
+
+def _unbeaten(metric: str, after: Mapping[str, float], controls: Mapping[str, Any]) -> Iterator[str]:
+    """Says so if the score does not beat chance beyond noise; failing that, if it does not beat a control."""
+    unbeaten = {}
+    for name in _CONTROLS:
+        control = controls.get(name, {})
+        if score := control.get(metric):
+            lead = control.get("lead")
+            if (lead["difference"]["low"] if lead else after["low"] - score["value"]) <= 0:
+                unbeaten[name] = score["value"]
+    if unbeaten:
+        name = "chance" if "chance" in unbeaten else max(unbeaten, key=unbeaten.__getitem__)
+        how = "no better" if after["value"] < unbeaten[name] + _PRINTED else "not clearly better"
+        yield f"{after['value']:.3f} is {how} than {_CONTROLS[name]} ({unbeaten[name]:.3f})"
+
+
+def _format(change: float, gain: Mapping[str, Any] | None) -> Iterator[str]:
+    """Says how much of the change came from replies that were not readable in both runs, if any did."""
+    if not gain or not change:
+        return
+    sign, kind = (1, "gain") if change > 0 else (-1, "loss")
+    form, answers = (gain[part]["difference"]["value"] for part in ("format", "answers"))
+    if sign * form < _PRINTED:
+        return
+    if sign * answers < _PRINTED:
+        yield f"the {kind} is all format (replies that could not be read in one of the runs)"
+    else:
+        rest = "within" if gain["answers"]["p"] >= ALPHA else "beyond"
+        yield f"{form:+.3f} of the {kind} is format, with the other {answers:+.3f} {rest} noise"
 
 
 def _standing(found: Mapping[str, Any], comparisons: int) -> str:

@@ -5,8 +5,16 @@ from typing import Any
 
 from cqgen.report.document import Cell, P, Table, difference, score
 from cqgen.report.tables import companions, ranks
-from cqgen.report.tables.evaluation import CONTROLS_CAPTION, matrices, metric_label, metric_names, statuses
-from cqgen.report.wording import COMPANIONS, label, task_name
+from cqgen.report.tables.evaluation import (
+    CONTROLS_CAPTION,
+    chance_cells,
+    chances,
+    matrices,
+    metric_label,
+    metric_names,
+    statuses,
+)
+from cqgen.report.wording import ANY_REPLY_COUNTS, COMPANIONS, label, task_name
 
 Found = Mapping[str, Any]
 
@@ -24,14 +32,16 @@ def tables(task: str, comparison: Found) -> Iterator[Table]:
     metrics = [name for name in metric_names(summaries[first]) if found[name] or not companion]
     yield Table(
         label(task),
-        ["metric", first, last, "difference", "p"],
-        [[metric_label(name), *before_and_after(found[name])] for name in metrics],
+        ["metric", first, last, "difference", "p", *chances(summaries[last])],
+        [
+            [metric_label(name), *before_and_after(found[name]), *chance_cells(summaries[last], name)]
+            for name in metrics
+        ],
         f"{found['items']:,} paired items, with 95% intervals. {replies}",
     )
     if len(summaries) > 2 and found["items"]:
         yield _each_run(task, first, comparison["against_first"])
-    # A judge reads any reply, so there no gain is one of format.
-    if found["items"] and task not in ("msqa", "rubric"):
+    if found["items"] and task not in ANY_REPLY_COUNTS:
         yield _gain(task, found)
     names = list(dict.fromkeys(name for summary in summaries.values() for name in summary["controls"]))
     if names and not companion:
@@ -80,7 +90,7 @@ def _gain(task: str, found: Found) -> Table:
         f"{task_name(task)}: where the difference comes from",
         ["part", label(found["headline"]), "p"],
         [
-            ["replies that became readable, or ceased to be", *difference(gain["format"])],
+            ["replies that were unreadable or asked again", *difference(gain["format"])],
             ["answers that were readable both times", *difference(gain["answers"])],
         ],
         f"{gain['fixed']:,} items fixed and {gain['broken']:,} broken. {gain['became_readable']:,} replies "

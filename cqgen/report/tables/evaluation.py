@@ -13,6 +13,7 @@ Summary = Mapping[str, Any]
 CONTROLS_CAPTION = "The commonest option is picked with this set's labels in hand, so it runs a little high."
 _OPEN_MATRICES = 2
 _SWITCHES = ("excerpts", "fixed_order", "free_form", "hard_distractors", "hide_count")
+_OF_THE_PAPER = {"distractors": "distractors", "vs_formula": "VS formula"}
 _ORDERS = {"f1": "F1, mean of both", "both_right": "right in both", "same_answer": "same answer in both"}
 
 
@@ -29,6 +30,7 @@ def describe(config: Mapping[str, Any]) -> str:
         parts[-1] += " (direct for VS and VE)"
     parts += [f"{config['shots']}-shot"] if config.get("shots") else []
     parts += [label(key) for key in _SWITCHES if config.get(key)]
+    parts += [f"the paper's {name}" for key, name in _OF_THE_PAPER.items() if config.get(key) == "paper"]
     parts += [f"judge {config['judge']['name']}"] if "ve" in config["tasks"] else []
     return ", ".join(parts)
 
@@ -45,15 +47,29 @@ def metric_label(name: str) -> str:
 
 
 def statuses(summary: Summary) -> str:
-    return ", ".join(f"{count:,} {label(name)}" for name, count in summary["status"].items() if count)
+    counts = ", ".join(f"{count:,} {label(name)}" for name, count in summary["status"].items() if count)
+    return counts + (f" ({summary['asked_again']:,} asked again)" if summary.get("asked_again") else "")
+
+
+def chances(summary: Summary) -> dict[str, Mapping[str, Any]]:
+    """What each metric gives without reading, under its column's title. Some tasks have none."""
+    controls = summary["controls"]
+    return {label(name): controls[name] for name in ("chance", "vague_value") if name in controls}
+
+
+def chance_cells(summary: Summary, metric: str) -> list[Cell]:
+    return [own[metric]["value"] if own.get(metric) else None for own in chances(summary).values()]
 
 
 def tables(task: str, summary: Summary) -> Iterator[Table]:
     twins = f" {summary['twins']:,} statements differ between twins." if "twins" in summary else ""
     yield Table(
         label(task),
-        ["metric", "score [95% interval]"],
-        [[metric_label(name), score(summary[name])] for name in metric_names(summary)],
+        ["metric", "score [95% interval]", *chances(summary)],
+        [
+            [metric_label(name), score(summary[name]), *chance_cells(summary, name)]
+            for name in metric_names(summary)
+        ],
         f"{summary['items']:,} items: {statuses(summary)}. Intervals resample {summary['clusters']:,} pairs "
         f"or single stories.{twins}",
     )
@@ -107,7 +123,7 @@ def _controls(task: str, summary: Summary) -> Table:
     captions += [
         f"{label(name).capitalize()}: {statuses(control)}."
         for name, control in controls.items()
-        if "status" in control and control["status"]["ok"] < control["items"]
+        if "status" in control and (control["status"]["ok"] < control["items"] or control.get("asked_again"))
     ]
     captions += [] if asked else ["--controls also asks with no story and with the wrong story."]
     columns = ["control", label(headline), *(["the right story adds", "p"] if asked else [])]

@@ -1,16 +1,18 @@
 """What a trainer learns from: the usable questions of several sources, story by story."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cqgen.data.source_splits import take_split
 from cqgen.data.stories import STARTER, load_stories, load_traces, story_file, take
-from cqgen.domain.records import Mode, Story
+from cqgen.domain.records import Mode, Split, Story
 from cqgen.errors import InputError
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import digest
 from cqgen.store.runs import MANIFEST, read_manifest
+from cqgen.tasks.distractors import Distractors
 from cqgen.tasks.selection import pool_of
 from cqgen.train.data.questions import Question, prompt_hash, questions_of
 from cqgen.train.settings import GrpoSettings, SftSettings
@@ -43,7 +45,8 @@ class Corpus:
         return {reason: self.left_out[reason] for reason in _LEFT_OUT}
 
 
-Reader = Callable[[str, list[Story]], Corpus]
+Reader = Callable[[str, Sequence[Story], Set[str]], Corpus]
+"""Takes a source, the stories to use, and the ids of its stories in other splits."""
 
 
 def answers(tasks: Sequence[str], mode: Mode, settings: SftSettings | GrpoSettings) -> Reader:
@@ -51,11 +54,13 @@ def answers(tasks: Sequence[str], mode: Mode, settings: SftSettings | GrpoSettin
     prompts = Prompts(settings.prompts)
     both_orders = settings.both_orders and not settings.fixed_order
 
-    def read(source: str, stories: list[Story]) -> Corpus:
+    def read(source: str, stories: Sequence[Story], elsewhere: Set[str]) -> Corpus:
         corpus = Corpus()
         pool = pool_of(stories)
         for story in stories:
-            every = questions_of(story, tasks, pool, settings.seed, settings.fixed_order)
+            every = questions_of(
+                story, tasks, pool, settings.seed, settings.fixed_order, settings.distractors
+            )
             sound = [question for question in every if question.sound]
             corpus.left_out["failed_checks"] += len(every) - len(sound)
             sound = [question.excerpted() for question in sound] if settings.excerpts else sound
@@ -69,20 +74,22 @@ def answers(tasks: Sequence[str], mode: Mode, settings: SftSettings | GrpoSettin
 def traces(tasks: Sequence[str], prompts: Prompts, with_answers: bool = False) -> Reader:
     """Read each trace with the prompt that its teacher saw."""
 
-    def read(source: str, stories: list[Story]) -> Corpus:
+    def read(source: str, stories: Sequence[Story], elsewhere: Set[str]) -> Corpus:
         corpus = Corpus()
         if not has_traces(source):
             corpus.notes.append(f"{source} has no traces: run `cqgen distill`, or train with --answers-only.")
             return corpus
-        # VS distractors were drawn from the whole source, whatever subset is trained on.
+        # VS distractors were drawn from the whole split, whatever subset is trained on.
         pool = pool_of(stories)
         by_id = {story.id: story for story in stories}
         found: dict[str, list[Example]] = {story.id: [] for story in stories}
         for trace in load_traces(source):
-            if trace.task not in tasks:
+            if trace.task not in tasks or trace.story in elsewhere:
                 continue
             story = by_id.get(trace.story)
-            items = questions_of(story, [trace.task], pool, trace.seed) if story else []
+            # A trace that names no draw was made when the paper's was the only one.
+            draw: Distractors = getattr(trace, "distractors", "paper")
+            items = questions_of(story, [trace.task], pool, trace.seed, distractors=draw) if story else []
             question = next((item for item in items if item.id == trace.id), None)
             prompt = question.prompt("reason", prompts) if question else ""
             if question is None or getattr(trace, "prompt_hash", None) not in (None, prompt_hash(prompt)):
@@ -103,13 +110,18 @@ def traces(tasks: Sequence[str], prompts: Prompts, with_answers: bool = False) -
     return read
 
 
-def gather(sources: Sequence[str], read: Reader, limit: int | None, seed: int) -> Corpus:
-    """Join the sources. A limit is shared evenly, and what a small source leaves goes to the others."""
+def gather(
+    sources: Sequence[str], read: Reader, limit: int | None, seed: int, split: Split = "train"
+) -> Corpus:
+    """Join the sources, taking only `split` from one that holds several.
+
+    A limit is shared evenly, and what a small source leaves goes to the others.
+    """
     joined = Corpus()
     parts = []
     for source in sources:
         path = story_file(source)
-        part = Corpus() if path and not path.stat().st_size else read(source, load_stories(source))
+        part = Corpus() if path and not path.stat().st_size else _read_split(source, read, split)
         joined.left_out += part.left_out
         joined.notes += _unfinished(source) + part.notes
         joined.notes += [
@@ -132,6 +144,14 @@ def gather(sources: Sequence[str], read: Reader, limit: int | None, seed: int) -
             limit -= len(stories)
     joined.stories = [examples for stories in parts for examples in stories]
     return joined
+
+
+def _read_split(source: str, read: Reader, split: Split) -> Corpus:
+    every = load_stories(source)
+    stories, notes = take_split(every, source, split)
+    corpus = read(source, stories, {story.id for story in every} - {story.id for story in stories})
+    corpus.notes[:0] = notes
+    return corpus
 
 
 def story_of(examples: Sequence[Example]) -> Story:

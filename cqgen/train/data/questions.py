@@ -1,13 +1,14 @@
 """The items that can be learnt from, each with evaluation's own prompt and grader."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from cqgen.domain.records import Mode, Statement, Story, Value
+from cqgen.domain.records import Mode, Story, Value
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import digest
 from cqgen.tasks import attitude, selection
+from cqgen.tasks.distractors import Distractors, Pool
 from cqgen.tasks.story import evidence_of, excerpt, story_prefix
 from cqgen.train.settings import TrainedTask
 
@@ -87,14 +88,19 @@ class Question:
 
 
 def questions_of(
-    story: Story, tasks: Iterable[str], pool: Sequence[Statement], seed: int, fixed_order: bool = False
+    story: Story,
+    tasks: Iterable[str],
+    pool: Pool,
+    seed: int,
+    fixed_order: bool = False,
+    distractors: Distractors = "matched",
 ) -> list[Question]:
     found: list[Question] = []
     for task in tasks:
         items = (
             attitude.items(story, seed, fixed_order)
             if task == "ad"
-            else selection.full_items(story, pool, seed)
+            else selection.items(story, pool, seed, distractors)
         )
         found += map(Question, items)
     return found

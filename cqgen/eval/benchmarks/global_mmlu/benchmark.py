@@ -56,19 +56,20 @@ class GlobalMmlu(Companion[GlobalMmluSettings]):
 
     def grade(self, row: Row) -> Row:
         if "logprobs" in row:
-            place = likeliest(row["logprobs"])
+            places = likeliest(row["logprobs"])
         else:
             place = read_choice(row["reply"], row["options"], row["statement"])
-        status = status_of(row, place)
+            places = [] if place is None else [place]
+        status = status_of(row, places or None)
+        places = places if status == "ok" else []
         # Two options may have the same text, so the letter decides.
-        letter, answer = (
-            (LETTERS[place], row["options"][place]) if status == "ok" and place is not None else (None, None)
-        )
-        score = None if status == "too_long" else float(letter == row["gold_letter"])
-        return row | {"answer": answer, "letter": letter, "status": status, "score": score}
+        letters, texts = [LETTERS[at] for at in places], [row["options"][at] for at in places]
+        score = None if status == "too_long" else letters.count(row["gold_letter"]) / max(len(letters), 1)
+        said = {"answer": " / ".join(texts) if places else None, "letter": " / ".join(letters) or None}
+        return row | said | {"status": status, "score": score} | ({"tied": letters} if letters[1:] else {})
 
     def baselines(self, rows: Sequence[Row]) -> dict[str, Any]:
-        return {"chance": {"accuracy": exactly(1 / len(LETTERS))}}
+        return {"chance": dict.fromkeys(self.metrics, exactly(1 / len(LETTERS)))}
 
     def details(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
         spread = {}

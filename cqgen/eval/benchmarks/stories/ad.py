@@ -22,16 +22,30 @@ from cqgen.tasks import attitude
 _COMMON_SCALE = 5
 
 
+def _answers(row: Row) -> list[tuple[str | None, float]]:
+    """The row's answer, None if it has none, or each tied option with its share."""
+    if tied := row.get("tied"):
+        return [(option, 1 / len(tied)) for option in tied]
+    return [(row["answer"], 1)]
+
+
 def _by_option(rows: Sequence[Row]) -> Iterator[Tally]:
     """An option's F1 is twice its hits over the times that it is gold plus the times that it is answered."""
     for row in rows:
         yield row["cluster"], row["gold"], 2 * row["score"], 1
-        if row["answer"] is not None:
-            yield row["cluster"], row["answer"], 0, 1
+        for answer, share in _answers(row):
+            if answer is not None:
+                yield row["cluster"], answer, 0, share
 
 
 def _same_side(rows: Sequence[Row]) -> Iterator[Tally]:
-    return ((row["cluster"], "merged", row["answer"] in row["same_side"], 1) for row in rows)
+    for row in rows:
+        yield (
+            row["cluster"],
+            "merged",
+            sum(share for one, share in _answers(row) if one in row["same_side"]),
+            1,
+        )
 
 
 def _sided(rows: Sequence[Row]) -> list[Row]:
@@ -39,33 +53,36 @@ def _sided(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if row["neutral_gold"] == "no"]
 
 
-def _side_chance(rows: Sequence[Row]) -> dict[str, Any] | None:
-    return exactly(fmean(len(row["same_side"]) / len(row["options"]) for row in rows)) if rows else None
-
-
 def _distance(rows: Sequence[Row]) -> Iterator[Tally]:
     """Steps from gold as a share of the scale. No answer is the farthest one, so silence cannot pay."""
     for row in rows:
         options = row["options"]
         gold, last = options.index(row["gold"]), len(options) - 1
-        steps = max(gold, last - gold) if row["answer"] is None else abs(options.index(row["answer"]) - gold)
+        steps = sum(
+            share * (max(gold, last - gold) if answer is None else abs(options.index(answer) - gold))
+            for answer, share in _answers(row)
+        )
         yield row["cluster"], "distance", steps / last, 1
 
 
 def _twins(rows: Sequence[Row]) -> list[list[Row]]:
-    """The rows of each statement whose attitude differs within a pair."""
+    """The rows of each statement whose attitude differs within a pair, and so does the letter of it."""
     groups = defaultdict(list)
     for row in rows:
         groups[row["cluster"], statement_key(row["statement"]), row["speaker"]].append(row)
     return [
         group
         for group in groups.values()
-        if len({row["gold"] for row in group}) > 1 and len({row["story"] for row in group}) > 1
+        if len({row["story"] for row in group}) > 1
+        and len({row["gold"] for row in group}) > 1
+        # Twins with scales of their own may have both answers at A, which a fixed reply would get right.
+        and len({row["shown"].index(row["gold"]) for row in group}) > 1
     ]
 
 
 def _both_twins(rows: Sequence[Row]) -> Iterator[Tally]:
-    return ((group[0]["cluster"], "twins", all(row["score"] for row in group), 1) for group in _twins(rows))
+    for group in _twins(rows):
+        yield group[0]["cluster"], "twins", math.prod(row["score"] for row in group), 1
 
 
 class AttitudeDetection(StoryTask):
@@ -84,9 +101,10 @@ class AttitudeDetection(StoryTask):
     tokens = (64, 1024)
 
     def asks(self) -> Iterator[Ask]:
-        for story in self.stories.values():
-            for item in attitude.items(story, self.settings.seed, self.settings.fixed_order):
-                yield from self._asks(item)
+        seed, fixed = self.settings.seed, self.settings.fixed_order
+        items = (item for story in self.stories.values() for item in attitude.items(story, seed, fixed))
+        for item in attitude.aligned(items):
+            yield from self._asks(item)
 
     def _asks(self, item: attitude.Item) -> Iterator[Ask]:
         value = item.value
@@ -139,8 +157,7 @@ class AttitudeDetection(StoryTask):
 
     def grade(self, row: Row) -> Row:
         if "logprobs" in row:
-            best = likeliest(row["logprobs"])
-            answer = None if best is None else row["options"][best]
+            answers = [row["options"][place] for place in likeliest(row["logprobs"])]
         else:
             value = Value(
                 statement=row["statement"],
@@ -150,21 +167,26 @@ class AttitudeDetection(StoryTask):
             )
             item = attitude.Item(row["id"], self.story_shown(row), value, tuple(row["shown"]))
             answer = attitude.read(item, row["reply"])
-        status = status_of(row, answer)
-        answer = answer if status == "ok" else None
-        score = None if status == "too_long" else float(answer == row["gold"])
-        return row | {"answer": answer, "status": status, "score": score}
+            answers = [] if answer is None else [answer]
+        status = status_of(row, answers or None)
+        graded = _answered(row, answers if status == "ok" else []) | {"status": status}
+        return graded | {"score": None} if status == "too_long" else graded
 
     def baselines(self, rows: Sequence[Row]) -> dict[str, Any]:
-        twins = [math.prod(1 / len(row["options"]) for row in group) for group in _twins(rows)]
+        guessed = [_answered(row, row["options"]) for row in rows]
+        chance = {name: estimate(metric, guessed) for name, metric in self.metrics.items()}
+        # On these three, a blind answer that is chosen well beats one that is chosen at random.
+        values = [self._value(row) for row in rows]
+        sided = [value for value in values if value.attitude != neutral_of(value)]
+        best = {
+            "merged_f1": [_largest_side(value, value.options) for value in values],
+            "side_accuracy": [_largest_side(v, [o for o in v.options if o != neutral_of(v)]) for v in sided],
+            "ordinal_distance": [_from_the_middle(len(value.options)) for value in values],
+        }
         commonest = _answer_commonest(rows)
         return {
-            "chance": {
-                "f1": exactly(fmean(1 / len(row["options"]) for row in rows)),
-                "merged_f1": _side_chance(rows),
-                "side_accuracy": _side_chance(_sided(rows)),
-                "twin_accuracy": exactly(fmean(twins)) if twins else None,
-            },
+            "chance": {name: found and exactly(found["value"]) for name, found in chance.items()}
+            | {name: exactly(fmean(scores)) for name, scores in best.items() if scores},
             "commonest": {name: estimate(metric, commonest) for name, metric in self.metrics.items()},
         }
 
@@ -177,6 +199,23 @@ class AttitudeDetection(StoryTask):
         return details
 
 
+def _answered(row: Row, answers: Sequence[str]) -> Row:
+    """The row with no answer, one, or several that are tied and share the score."""
+    said = {"answer": " / ".join(answers) or None, "score": answers.count(row["gold"]) / max(len(answers), 1)}
+    plain = {key: entry for key, entry in row.items() if key != "tied"} | said
+    return plain | {"tied": list(answers)} if len(answers) > 1 else plain
+
+
+def _largest_side(value: Value, options: Sequence[str]) -> float:
+    """The share of `options` that lie on the side with most of them."""
+    return max(Counter(side_of(value, option) for option in options).values()) / len(options)
+
+
+def _from_the_middle(size: int) -> float:
+    """The mean distance from a scale's middle option to each of its options."""
+    return fmean(abs(place - size // 2) for place in range(size)) / (size - 1)
+
+
 def _answer_commonest(rows: Sequence[Row]) -> list[Row]:
     """The rows of a model that knows which option of each scale is most often gold, and nothing else."""
     clusters = Counter(scale for scale, _ in {(row["scale"], row["cluster"]) for row in rows})
@@ -187,30 +226,29 @@ def _answer_commonest(rows: Sequence[Row]) -> list[Row]:
     answers = [
         row["options"][places[kind].most_common(1)[0][0]] for kind, row in zip(kinds, rows, strict=True)
     ]
-    return [
-        row | {"answer": answer, "score": float(answer == row["gold"])}
-        for row, answer in zip(rows, answers, strict=True)
-    ]
+    return [_answered(row, [answer]) for row, answer in zip(rows, answers, strict=True)]
 
 
 def _confusion(rows: Sequence[Row]) -> list[dict[str, Any]]:
     """One matrix a scale, commonest first: a row a gold option, a column an answer, the last for none."""
-    counts: dict[tuple[str, ...], Counter[tuple[str, str | None]]] = defaultdict(Counter)
+    counts: dict[tuple[str, ...], dict[tuple[str, str | None], float]] = defaultdict(lambda: defaultdict(int))
     for row in rows:
-        counts[tuple(row["options"])][row["gold"], row["answer"]] += 1
+        for answer, share in _answers(row):
+            counts[tuple(row["options"])][row["gold"], answer] += share
     return [
         {
             "options": list(options),
             "counts": [[seen[gold, to] for to in (*options, None)] for gold in options],
         }
-        for options, seen in sorted(counts.items(), key=lambda entry: -entry[1].total())
+        for options, seen in sorted(counts.items(), key=lambda entry: -sum(entry[1].values()))
     ]
 
 
 def _in_both_orders(row: Row, turned: Row) -> Row:
+    theirs = dict(_answers(turned))
     return {
         "cluster": row["cluster"],
         "f1": (row["score"] + turned["score"]) / 2,
         "both_right": row["score"] * turned["score"],
-        "same_answer": row["answer"] is not None and row["answer"] == turned["answer"],
+        "same_answer": sum(share * theirs.get(one, 0) for one, share in _answers(row) if one is not None),
     }

@@ -1,6 +1,6 @@
 """Value extraction as a benchmark. A readable reply is unscored until a judge has matched it to the truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ from cqgen.eval.benchmarks.stories import sets
 from cqgen.eval.benchmarks.stories.story_tasks import StoryTask
 from cqgen.models import Request, user
 from cqgen.models.json_replies import schema_of
+from cqgen.stats.intervals import estimate
 from cqgen.store.storage import Row
 from cqgen.tasks import extraction
 
@@ -67,6 +68,12 @@ class ValueExtraction(StoryTask):
         precision, recall = extraction.grade(self._item(row), row["answer"], valid)
         grades = {"precision": precision, "recall": recall, "score": recall}
         return row | {"status": "ok", "judgement": valid.model_dump()} | grades
+
+    def baselines(self, rows: Sequence[Row]) -> dict[str, Any]:
+        # A list has no exact chance. This is one value that touches every topic and takes no stance.
+        earned = extraction.CREDIT["topic"]
+        vague = [row | sets.graded(earned, earned / len(row["gold"])) for row in rows]
+        return {"vague_value": {name: estimate(metric, vague) for name, metric in self.metrics.items()}}
 
     def _item(self, row: Row) -> extraction.Item:
         gold = tuple(Candidate(**value, held=True) for value in row["gold"])

@@ -17,6 +17,7 @@ from cqgen.reader.reader import Query, Reader
 from cqgen.stats.intervals import estimate, exactly
 from cqgen.store.storage import Row
 from cqgen.tasks import selection
+from cqgen.tasks.distractors import CANDIDATES, Pool
 from cqgen.tasks.story import held_by_speaker
 
 _FEW_DISTRACTORS = 5
@@ -35,13 +36,19 @@ class ValueSelection(StoryTask):
         for item in self._items():
             yield from self._asks(item)
 
+    @cached_property
+    def _pool(self) -> Pool:
+        return selection.pool_of(self.source)
+
     def _items(self) -> Iterator[selection.Item]:
-        seed, hard = self.settings.seed, self.settings.hard_distractors
-        pool = selection.pool_of(self.source)
+        seed, draw, hard = self.settings.seed, self.settings.distractors, self.settings.hard_distractors
         topped_up = unasked = thin = own = 0
         for story in self.stories.values():
-            items = selection.full_items(story, pool, seed, hard=hard)
-            topped_up += items != selection.items(story, pool, seed, hard=hard)
+            items = selection.items(story, self._pool, seed, draw, hard=hard)
+            if draw == "paper" and min((len(item.candidates) for item in items), default=0) < CANDIDATES:
+                fuller = selection.items(story, self._pool, seed, draw, extra=load_bank())
+                topped_up += fuller != items
+                items = fuller
             unasked += len(items) < max(len(held_by_speaker(story)), 1)
             thin += any(len(item.candidates) - len(item.gold) < _FEW_DISTRACTORS for item in items)
             own += any(not candidate.held for candidate in story.candidates)
@@ -50,7 +57,7 @@ class ValueSelection(StoryTask):
         if unasked:
             self.notes.append(
                 f"VS: {unasked} {of} get no item, or none for one of their characters. An item needs a "
-                f"held value, and room for a distractor among its {selection.CANDIDATES} candidates."
+                "held value, and room for a distractor that the set can supply."
             )
         if thin:
             self.notes.append(
@@ -63,9 +70,9 @@ class ValueSelection(StoryTask):
             )
         if topped_up:
             self.notes.append(
-                f"The set has too few statements for {selection.CANDIDATES} VS candidates, so {topped_up} of "
-                f"{len(self.stories)} stories also draw distractors from the built-in bank. These may be "
-                "easier to rule out."
+                f"The set has too few statements for the paper's {CANDIDATES} VS candidates, so {topped_up} "
+                f"{of} also draw distractors from the built-in bank, which gives them away. "
+                "--distractors matched does not."
             )
 
     def _asks(self, item: selection.Item) -> Iterator[Ask]:
@@ -100,7 +107,7 @@ class ValueSelection(StoryTask):
 
     @cached_property
     def _scales(self) -> dict[str, Statement]:
-        return {one.statement: one for one in (*load_bank(), *selection.pool_of(self.source))}
+        return {one.statement: one for one in (*load_bank(), *self._pool.statements)}
 
     def _scale(self, statement: str, attitude: str) -> Statement:
         """The candidate's scale. Where its source gave none, its attitude is set against any other."""
@@ -119,21 +126,26 @@ class ValueSelection(StoryTask):
         count = sum(chance > 0.5 for chance in chances) if self.settings.hide_count else len(row["gold"])
         return tuple(sorted(ranked[:count]))
 
-    def grade(self, row: Row) -> Row:
+    def _item(self, row: Row) -> selection.Item:
         candidates = (Candidate(**one, held=n in row["gold"]) for n, one in enumerate(row["candidates"], 1))
-        item = selection.Item(row["id"], self.story_shown(row), row["speaker"], tuple(candidates))
+        return selection.Item(row["id"], self.story_shown(row), row["speaker"], tuple(candidates))
+
+    def _grades(self, item: selection.Item, picks: Sequence[int] | None) -> Row:
+        return sets.graded(*selection.grade(item, picks, capped=self.settings.vs_formula == "capped"))
+
+    def grade(self, row: Row) -> Row:
+        item = self._item(row)
         picks = self._ranked_first(row) if "chances" in row else selection.read(item, row["reply"])
         status = status_of(row, picks)
         picks = picks if status == "ok" else None
-        grades = sets.UNGRADED if status == "too_long" else sets.graded(*selection.grade(item, picks))
+        grades = sets.UNGRADED if status == "too_long" else self._grades(item, picks)
         answer = None if picks is None else [index + 1 for index in picks]
         return row | {"answer": answer, "status": status} | grades
 
     def baselines(self, rows: Sequence[Row]) -> dict[str, Any]:
         # Picking the right number at random has the same expected precision and recall.
         chance = exactly(fmean(len(row["gold"]) / len(row["candidates"]) for row in rows))
-        # The paper's formula pays for picking too many, so a model that names them all looks above chance.
-        everything = [row | sets.graded(len(row["gold"]) / len(row["candidates"]), 1.0) for row in rows]
+        everything = [row | self._grades(self._item(row), range(len(row["candidates"]))) for row in rows]
         return {
             "chance": dict.fromkeys(self.metrics, chance),
             "every_candidate": {name: estimate(metric, everything) for name, metric in self.metrics.items()},
