@@ -111,7 +111,7 @@ def _offers(story: Story) -> Iterator[tuple[_Group, _Offer]]:
 
 def _unrelated(drawn: Iterator[_Offer], taken: list[_Offer]) -> Iterator[_Offer]:
     """Those on a matter that is not in `taken`, which each then joins."""
-    tried = set()
+    tried: set[str] = set()
     for offer in drawn:
         if offer.statement not in tried and not any(_same_matter(offer, other) for other in taken):
             taken.append(offer)

@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from sklearn import metrics as oracle
 
 from cqgen.data.bank import load_bank
+from cqgen.data.stories import load_stories
 from cqgen.domain.records import Story
 from cqgen.eval.catalogue import tasks_for
 from cqgen.eval.cautions import about_results
 from cqgen.eval.metrics import summarise
 from cqgen.eval.settings import EvalSettings
 from cqgen.prompts import Prompts
+from cqgen.tasks import attitude
 
 PROMPTS = Prompts()
 PAPER = {"distractors": "paper", "vs_formula": "paper"}
@@ -225,9 +227,9 @@ def wrong_story_asks(stories, name="ad"):
 @given(st.lists(st.sets(st.integers(0, 5), min_size=1, max_size=3), min_size=1, max_size=6))
 def test_the_wrong_story_is_never_the_twin_and_never_holds_the_statement(topics):
     stories = [
-        story(f"{pair}{side}", [(f"Topic {n}.", THREE, attitude) for n in sorted(held)], pair=f"p{pair}")
+        story(f"{pair}{side}", [(f"Topic {n}.", THREE, stance) for n in sorted(held)], pair=f"p{pair}")
         for pair, held in enumerate(topics)
-        for side, attitude in zip("ab", THREE[::2], strict=True)
+        for side, stance in zip("ab", THREE[::2], strict=True)
     ]
     asks = wrong_story_asks(stories)
     assert len(asks) == 2 * sum(any(n not in other for other in topics) for held in topics for n in held)
@@ -251,3 +253,9 @@ def test_the_wrong_story_is_asked_about_one_of_its_own_speakers(name):
     ask = wrong_story_asks(stories, name)[0]
     assert "does Ivo" in ask.question and "Noor" not in ask.prefix + ask.question
     assert ask.row["speaker"] == "Noor"
+
+
+@pytest.mark.parametrize("split", ["train", "validation", "test"])
+def test_aligning_twins_moves_no_option_of_the_starter_set(split):
+    items = [item for one in load_stories(f"starter:{split}") for item in attitude.items(one, 0)]
+    assert [item.shown for item in attitude.aligned(items)] == [item.shown for item in items]

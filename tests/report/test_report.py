@@ -33,7 +33,8 @@ CALIBRATION = {
     "balanced_accuracy": RATE,
 }
 STORIES = {
-    "stories": {"planned": 4, "kept": 3},
+    "stories": {"planned": 4, "written": 3, "kept": 3},
+    "labels": 7,
     "funnel": [{"stage": "planned", "values": 10}, {"stage": "implicit", "values": 7}],
     "by_attitude": {"agree": {"planned": 10, "kept": 7}, "disagree": {"planned": 0, "kept": 0}},
     "cost": {"calls_per_story": 4.5},
