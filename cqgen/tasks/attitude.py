@@ -1,10 +1,12 @@
 """Attitude detection: given a statement and its options, say which one the story shows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
 from cqgen.domain.records import Mode, Story, Value
 from cqgen.domain.scales import sides_of
+from cqgen.domain.text import statement_key
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.tasks.parsing.choices import read_choice
@@ -35,7 +37,7 @@ class Item:
 
 
 def items(story: Story, seed: int, word_labels: bool = False) -> list[Item]:
-    """One item a value. Twins show a statement's options in the same order.
+    """One item a value. Twins that list a statement's options alike show them in the same order.
 
     With `word_labels`, a scale that runs from for to against is answered Yes, Maybe or No.
     """
@@ -45,6 +47,14 @@ def items(story: Story, seed: int, word_labels: bool = False) -> list[Item]:
         shown = tuple(words) or _shown(story, value, seed)
         found.append(Item(f"{story.id}/ad/{index}", story, value, shown, tuple(words.values())))
     return found
+
+
+def aligned(asked: Iterable[Item]) -> Iterator[Item]:
+    """The items, with twins' options in the first one's order, however each story file lists them."""
+    orders: dict[tuple[str, str, frozenset[str]], tuple[str, ...]] = {}
+    for item in asked:
+        key = item.story.cluster, statement_key(item.value.statement), frozenset(item.shown)
+        yield replace(item, shown=orders.setdefault(key, item.shown))
 
 
 def _words(value: Value) -> dict[str, str]:

@@ -8,9 +8,8 @@ import yaml
 
 from cqgen.domain.records import FORMAT
 from cqgen.errors import InputError
+from cqgen.models.training import TRAINING
 from cqgen.store.storage import read_json, write_json, write_text
-
-TRAINING = "training.json"
 
 
 def read_training(adapter: Path | None) -> dict[str, Any]:
