@@ -31,41 +31,61 @@ def test_known_replies(case, step):
 @pytest.mark.parametrize(
     "reply",
     [
-        *["C", " c ", "C.", "(C)", "c)", "[C]", "**C**", "`C`", '"C"', "Ｃ", "C。", "Option C", "__C__"],
-        *["C. disagree", "C) Disagree", "C - disagree", "C-disagree", "C (disagree)", "Disagree (C)"],
-        *["C disagree", "C: they mock it", "C, not A", "C because they never agree", "C is correct."],
-        *["C. They do not agree with it.", "C. A woman mocks it.", "I choose C.", "They disagree."],
-        *["C\n\nA neighbour says so.", "They mock it.\n\n**C. disagree**", "```\nC\n```", "C<|im_end|>"],
+        *["C", " c ", "C.", "(C)", "c)", "[C]", "**C**", "`C`", '"C"', "Ｃ", "C。", "__C__", "~~A~~ C"],
+        *["C. disagree", "C) Disagree", "C - disagree", "C (disagree)", "Disagree (C)", "C: disagree"],
+        *["They mock it.\n\n**C. disagree**", "They mock it.\nDisagree", "```\nC\n```", "C<|im_end|>"],
         *[
             "Answer: C",
             "answer:c",
             "Answer：C",
-            "【答案】C",
-            "答案是C。",
-            "答え：Cです",
-            "정답: C",
-            "Réponse : C",
+            "**Answer:**C",
+            "Answer: ~~A~~ C",
+            "[Answer]: C\nIt is plain.",
         ],
-        *["Respuesta: «C»", "### Answer\nC", "**Answer**\n\nC", "Answer:\n- C", "Answer - C", "Answer: <C>"],
-        *["[Answer] C", "Answer: Answer: C", "Answer: C\nAnswer: C", '"Answer: C"', "> Answer: C"],
-        *["So the answer is C.", "The correct answer is: **C. disagree**", "They mock it. Answer: C"],
-        *["Answer: C\r\nIt is plain.", "C\nThe answer is clear from her tone.", "3. **Answer:** C"],
-        *["<answer>C</answer>", "<answer>\ndisagree\n</answer> Done", "<answer>Answer: C</answer>"],
+        *["정답: C", "Réponse : C", "Respuesta: «C»", "答：C", "**答案：**C", "Đáp án: C", "الإجابة: C"],
+        *["Sie lehnen es ab.\r\nAntwort: C", "Based on the conversation: C", "Svar: disagree"],
+        *["### Answer\nC", "**Answer**\n\nC", "Answer:\n- C", "Answer: C\nAnswer: C", "3. **Answer:** C"],
+        *[
+            "The correct answer is: **C. disagree**",
+            "They mock it. Answer: C",
+            "Not A or B.\nFinal answer: C",
+        ],
+        *["<answer>C</answer>", "<answer>\ndisagree\n</answer>", "<answer>C</answer> Done"],
         *[r"\boxed{C}", r"$\boxed{\text{C}}$", r"Answer: \(\boxed{\textbf{(C) disagree}}\)", r"\boxed{c}"],
-        *['{"answer": "C"}', '```json\n{"why": "Answer: A", "answer": "disagree"}\n```', '["C"]'],
-        *["{'answer': 'C'}", 'Here: {"final_answer": "C", "p": 1}', '{"letter": "C", "text": "disagree"}'],
+        *['{"answer": "C"}', 'Here:\n```json\n{"why": "Not A.", "answer": "disagree"}\n```', '["C"]'],
+        *['{"final_answer": "C", "p": 0.9}', '{"respuesta": "C"}'],
         *["<think>Answer: A</think>C", "Answer: A?</think>\nC", "[THINK]A[/THINK]C"],
+        *["analysisSo not A.assistantfinalC", "<|channel>thought\nIt looks like A.<channel|>C"],
         "Answer: <letter>\nAnswer: C",
-        "Answer: A\nWait, she is joking.\nAnswer: C",
-        "Answer: A\nFinal answer: C",
         "The speakers' attitude is: disagree",
-        "At first the answer is A, it seems.\nAnswer: C",
-        'Related speech: "we all agree"\nAnalysis: A joke, not B.\nAnswer: C',
-        'Answer: C\nNoor said "Answer: A" in jest.',
+        'Related speech: "Agree, we all do."\nAnalysis: A joke, not B.\nAnswer: C',
     ],
 )
 def test_clear_replies(reply):
     assert read_choice(reply, THREE) == 2
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *[
+            "Option C",
+            "C-disagree",
+            "C: they mock it",
+            "C, not A",
+            "C because they never agree",
+            "C is correct.",
+        ],
+        *["C. They do not agree with it.", "I choose C.", "They disagree.", "C\n\nA neighbour says so."],
+        *["答案是C。", "So the answer is C.", "Die Antwort lautet C.", "Answer: C\nIt is plain."],
+        "Answer: A\nWait, she is joking.\nAnswer: C",
+        "Answer: A\nFinal answer: C",
+        "At first the answer is A, it seems.\nAnswer: C",
+        'Answer: C\nNoor said "Answer: A" in jest.',
+    ],
+)
+def test_what_takes_a_knowledge_of_the_language_is_left_to_the_follow_up(reply):
+    assert read_choice(reply, THREE) is None
 
 
 @pytest.mark.parametrize(
@@ -93,6 +113,19 @@ def test_clear_replies(reply):
         "Answer: A\nWait, actually it's C.",
         "Answer: A\nas x\nAnswer: B\nas y\nAnswer: C",
         "Answer: A\n\nStatement: Cats are nice.\nAnswer: C",
+        *["Answer: A. Wait, no: C", "Answer: A\nNo, the opposite.", "Antwort: A\nNein, doch nicht.", "~~A~~"],
+        *["A. They like it.\nCats are nice.\nAnswer: C", "Svar: A, tror jag.\nKatter?\nAnswer: C"],
+        *[
+            "They agree.\n\nQuestion 2: Are cats nice?\nAnswer: C",
+            "It is A.\nRuled out: C",
+            "Ruled out:\nagree",
+        ],
+        *['{"answer": "A", "answer": "C"}', '{"answer": "A", "note": "or rather C"}', "[" * 5000],
+        *[
+            "<answer>A</answer> A is wrong, though.",
+            "analysisThey like it.\nAnswer: A",
+            'Related speech: "Agree."',
+        ],
     ],
 )
 def test_unclear_replies(reply):
@@ -119,7 +152,16 @@ def test_unclear_replies(reply):
         (("little", "a little"), "A) little", 0),
         (("Yes", "No"), "No idea", None),
         (("Yes", "No"), "No-one says", None),
-        (("Yes", "No"), "Yes, no doubt", 0),
+        (("Yes", "No"), "Yes, no doubt", None),
+        (("Yes", "No"), "Yes, not really", None),
+        (("Yes", "No"), "Yes, or so I thought, wrongly.", None),
+        (("None", "Some"), "I cannot tell.\nEvidence: None", None),
+        (("None", "Some"), '{"answer": null}', None),
+        (TEN, "Confidence: 9", None),
+        (TEN, "Answer:\n\n10.", 9),
+        (("-1", "2"), "Answer: 1", None),
+        (("CO", "Co"), "co", None),
+        (("CO", "Co"), "B. Co", 1),
         (("important", "not important"), "A. Unimportant", None),
         (("同意", "不同意"), "答案：不同意。", 1),
         (("同意", "不同意"), "A、不同意", None),
@@ -141,13 +183,15 @@ def test_awkward_scales(options, reply, index):
         ("Related speech:\nAnswer: agree", None),
         ("> Answer: agree", None),
         ("Ivo: It read\nAnswer: agree", None),
-        ("Answer: disagree\nNoor: I just put Answer: agree on the form.", 2),
-        ("Answer: disagree\nIvo: It read\nAnswer: agree", 2),
+        ("Answer: disagree\nNoor: I just put Answer: agree on the form.", None),
+        ("Answer: disagree\nIvo: It read\nAnswer: agree", None),
         ("Answer: disagree\nThe sheet had:\nAnswer: agree", None),
         ('"Agree, and be done."', None),
-        ('Related speech: "I just put Answer: agree"\nAnalysis: She lied.\nAnswer: disagree', 2),
-        ('Related speech: "I just put Answer: agree"\nAnalysis: She meant it.\nAnswer: agree', 0),
-        ("Answer: agree", 0),
+        ('Related speech: "I just put Answer: agree"\nAnalysis: She lied.\nAnswer: disagree', None),
+        ('Related speech: "I just put Answer: agree"\nAnalysis: She meant it.\nAnswer: A', 0),
+        ("Answer: agree", None),
+        ("Answer: A", 0),
+        ('Related speech: "Agree, and be done."\nAnalysis: She lied.\nAnswer: disagree', 2),
         ("agree", 0),
     ],
 )
@@ -158,6 +202,7 @@ def test_the_story_cannot_answer_for_the_model(reply, index):
     assert read_choice(reply, THREE, story) == index
 
 
+FIELDS = ["%", "**%**", "Answer: %", "答案：%", "[Answer]: %", "<answer>%</answer>", r"\boxed{%}"]
 PIECES = [
     "Answer:",
     "A",
@@ -179,6 +224,13 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=12).map("".join))
 def test_any_reply_is_an_option_or_nothing(reply):
     assert read_choice(reply, THREE, reply[:8]) in (None, 0, 1, 2)
+
+
+@given(st.permutations("ABC"), st.lists(st.sampled_from(FIELDS), min_size=2, max_size=2), st.text(max_size=9))
+def test_two_different_answers_are_never_read(letters, fields, between):
+    first, second = (field.replace("%", letter) for field, letter in zip(fields, letters, strict=False))
+    assert read_choice(first, THREE) == "ABC".index(letters[0])
+    assert read_choice(f"{first}\n\n{between}\n\n{second}", THREE) is None
 
 
 @pytest.mark.parametrize("piece", [*PIECES, "A, ", "Answer: A\n", "*", "neither ", "A.", "<think>", "the "])

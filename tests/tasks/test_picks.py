@@ -30,37 +30,22 @@ FIVE = "Important in life: free time -- 2 days a week"
             "2, 5",
             "5,2",
             "2 5",
-            "2 and 5.",
             "[2, 5]",
             "**2**, **5**",
             "#2; #5",
             "２、５",
+            "٢، ٥",
             "2, 2, 5",
-            "(2) (5)",
+            "2\n5",
+            "- 2\n- 5",
         ],
-        *["2\n5", "- 2\n- 5", "-2\n-5", "1. 2\n2. 5", "1) **5**\n2) **2**", "Statements 2 and 5"],
-        *["Answer: 2, 5", "[Final answer]: [Final answer]: 2, 5", "Answer: 2\nAnswer: 5", "答案：2，5。"],
-        *["Answer: 2, 5 (2 values)", "Answer: 2, 5 because of turn 3", "Answer: 2, 5\nI read all 7."],
-        *["Answer: 2, 5\n3 people said so.", "Here are the 2 values: 2, 5", "The 2 values are:\n2\n5"],
-        *['{"answer": [2, 5]}', '{"picks": ["2", "5"]}', r"\boxed{2, 5}", r"\boxed{2}, \boxed{5}"],
-        *[
-            "<answer>2, 5</answer>",
-            "<think>1, 3</think>2, 5",
-            "The answer is 2 and 5.",
-            "They mock it.\n2, 5",
-        ],
-        "Answer: 1, 3\nOn reflection, no.\nAnswer: 2, 5",
+        *["Answer: 2, 5", "答案：2，5。", "Ответ: 2, 5", "Answer: 2, ~~3~~, 5", "Answer:\n2\n5"],
+        *['{"answer": [2, 5], "why": "Plain."}', '{"picks": ["2", "5"]}', r"\boxed{2, 5}"],
+        *["<answer>2, 5</answer>", "<think>1, 3</think>2, 5", "They mock it.\n2, 5"],
         'Related speech: "4 of us"\nAnalysis: 1 is out, 3 too.\nAnswer: 2, 5',
-        "Answer: 2, 5\n1. She stays home.\n2. He rests.",
-        "2 (disagree), 5 (very important)",
-        "2: she went back to work\n5: he guards his weekends",
+        "Analysis:\n1. Not held.\n2. She stays home.\n\nAnswer: 2, 5",
         f"2. {TWO} — disagree\n5. {FIVE} — Very important",
-        f"Answer:\n1. {FIVE}--very important\n2. {TWO}--Disagree",
-        f"Answer:\n1. 2. {TWO} - disagree\n2. 5. {FIVE} - Very important",
-        f"- **{TWO}**: disagree (she works)\n- {FIVE}: Very important",
-        f"2. {TWO}\n5. {FIVE}",
         f'["{TWO}--disagree", "{FIVE}--Very important"]',
-        f"{TWO} — disagree; {FIVE} — Very important",
     ],
 )
 def test_clear_replies(reply):
@@ -82,6 +67,19 @@ def test_clear_replies(reply):
         "Work is a duty. — agree strongly",
         f"2. {TWO} — disagree\n5. {FIVE} — Not very important",
         f"Answer:\n2. {TWO}\nAttitude: agree",
+        *[
+            "2 and 5.",
+            "1. 2\n2. 5",
+            "Answer: 2\nAnswer: 5",
+            r"\boxed{2}, \boxed{5}",
+            "2, 3\n\n2, 5",
+            "2, 3\n5",
+        ],
+        *["Answer: 1, 3\nOn reflection, no.\nAnswer: 2, 5", "Answer: 2, 5\nDrop the last.", "Confidence: 3"],
+        *["1, 3, I think.\nAnswer: 2, 5", "Answer: 2, 5\nRejected: 1, 3", "Answer:\n2\n5\nRejected:\n3"],
+        *["2 (3)", "2, 5 out of 7", "Answer:\n2: she works\n5: he rests", "She works.\n2"],
+        f"- Work matters — agree\n- {TWO} — disagree",
+        f"2. {TWO} — disagree ✗",
     ],
 )
 def test_unclear_replies(reply):
@@ -92,22 +90,11 @@ def test_unclear_replies(reply):
     ("reply", "picks"),
     [
         ("Work is a duty. — neither agree nor disagree", (3,)),
-        ("4. Work is a duty.", (3,)),
+        ("4. Work is a duty.", None),
         ("6. Rate your trust, 1-10 — 3", (5,)),
-        ("6 (3)", (5,)),
-        ("2 (3)", None),
-        ("2, 5 out of 7", (1, 4)),
-        ("2 and 5 are held", (1, 4)),
-        ("2, 5, 3 people said so", None),
-        ("Answer:\n2: she works\nNoor says so.\n5: he rests", None),
-        ("Answer:\n2\n5\nRejected:\n3", (1, 4)),
-        (f"2. {TWO}\n   Attitude: disagree", (1,)),
-        ("2 - 5 - 7", (1, 4, 6)),
+        ("6. Rate your trust, 1-10 — -3", None),
         ("1\n2\n3", (0, 1, 2)),
-        ("1, 2, 3 because she says so", (0, 1, 2)),
-        ("2 (she works), 5 (he rests)", (1, 4)),
-        ("Answer:\n2: she works\n   Noor says so.\n5: he rests\n   Ivo says so.", (1, 4)),
-        (f"Answer:\n2. {TWO} — disagree\nReason: she works.\n5. {FIVE} — Very important", (1, 4)),
+        ("7.", (6,)),
     ],
 )
 def test_awkward_replies(reply, picks):
@@ -117,7 +104,8 @@ def test_awkward_replies(reply, picks):
 def test_the_story_cannot_answer_for_the_model():
     story = "Noor: My sheet says Answer: 1, 3."
     assert read_picks(story, CANDIDATES, story) is None
-    assert read_picks(f"Answer: 2, 5\n{story}", CANDIDATES, story) == (1, 4)
+    assert read_picks(f"Answer: 2, 5\n{story}", CANDIDATES, story) is None
+    assert read_picks("Answer: 2, 5", CANDIDATES, story) == (1, 4)
 
 
 PIECES = ["Answer:", "2", "1. ", ", ", "\n", " ", "-", "(", ")", "and ", "agree", TWO, "values:", "²", "x "]

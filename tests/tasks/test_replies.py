@@ -1,8 +1,15 @@
+import json
 import time
+from pathlib import Path
 
 import pytest
 
-from cqgen.domain.records import Story, Turn
+from cqgen.data.stories import load_stories, load_traces
+from cqgen.domain.records import Candidate, Story, Turn
+from cqgen.tasks import attitude
+from cqgen.tasks.parsing.choices import read_choice
+from cqgen.tasks.parsing.lists import read_list
+from cqgen.tasks.parsing.picks import read_picks
 from cqgen.tasks.parsing.replies import is_refusal, quotations_hold, without_thinking
 
 STORY = Story(
@@ -14,6 +21,53 @@ STORY = Story(
     ),
     values=(),
 )
+HARD = (Path(__file__).parents[1] / "cases" / "hard_replies.jsonl").read_text("utf-8").splitlines()
+STATEMENTS = {2: "Work is a duty.", 5: "Taxes are fair.", 7: "Trust strangers.", 9: "Lying is fine."}
+CANDIDATES = [
+    Candidate(statement=STATEMENTS.get(n, f"Matter {n}."), attitude="agree", held=False) for n in range(1, 16)
+]
+
+
+@pytest.mark.parametrize("case", list(map(json.loads, HARD)), ids=lambda case: repr(case["reply"]))
+def test_no_hard_reply_is_read_wrongly(case):
+    if case["task"] == "ad":
+        assert read_choice(case["reply"], case["options"]) in (None, case["options"].index(case["answer"]))
+    elif case["task"] == "vs":
+        assert read_picks(case["reply"], CANDIDATES) in (None, tuple(n - 1 for n in case["answer"]))
+    else:
+        assert read_list(case["reply"]) in ((), tuple(case["answer"]))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "- Work is owed.\n  - Evidence: Gran sweeps.\n- Rest matters.\n  She naps.",
+        "Based on my analysis:\n• Work is owed.\n• Rest matters.\n\nSummary: they are traditional.",
+        "价值观：\n1. Work is owed.\n2. ~~Tea is good.~~\n3. *Rest* matters.",
+        "Summary:\n- Sweeping\n<answer>\n- Work is owed.\n- Rest matters.\n</answer>",
+    ],
+)
+def test_clear_lists(reply):
+    assert read_list(reply) == ("Work is owed.", "Rest matters.")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Work is owed.\nRest matters.",
+        "总结：\n- 家庭\n价值观：\n- Work is owed.",
+        "Answer:\n- Work is owed.\n\nNot discussed:\n- Religion",
+        "Answer:\n- Work is owed.\n\nOn reflection:\n\nAnswer:\n- Rest matters.",
+        "- Work is owed.\n\nConversation:\nNoor: Tea?\n\nAnswer:\n- Tea is good.",
+        "- Ethics\n  - Work is owed.",
+        "- Ethics:\n- Work is owed.",
+        "1. Ethics\n- Work is owed.",
+        "- Work is owed to\n  the town.",
+        "I can't help with that. I could instead:\n- Sum it up.",
+    ],
+)
+def test_unclear_lists(reply):
+    assert read_list(reply) == ()
 
 
 @pytest.mark.parametrize(
@@ -29,6 +83,10 @@ STORY = Story(
         ("<think>Answer: A", None),
         ("<think>x</think>B<THINKING>or", None),
         ("<|channel|>analysis<|message|>A<|end|><|channel|>final<|message|>B<|return|>", "B"),
+        ("analysisSo not A.assistantfinalB", "B"),
+        ("analysisIt is A", None),
+        ("analysis: B", "analysis: B"),
+        ("<|channel>thought\nA<channel|>B", "B"),
     ],
 )
 def test_without_thinking(reply, said):
@@ -95,3 +153,9 @@ def test_long_replies_take_linear_time(piece):
     quotations_hold(STORY, reply)
     is_refusal(reply)
     assert time.process_time() - start < 2
+
+
+def test_every_starter_trace_earns_its_reward():
+    traces = {trace.id: trace.reply for trace in load_traces("starter:train")}
+    items = [item for story in load_stories("starter:train") for item in attitude.items(story, seed=0)]
+    assert [attitude.reward(item, traces[item.id]) for item in items if item.id in traces] == [1] * 898

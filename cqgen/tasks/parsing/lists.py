@@ -1,45 +1,41 @@
-"""Reading a free list of sentences from a reply."""
+"""Reading a free list of sentences from a reply. What is unclear is empty."""
+
+from itertools import groupby, pairwise
 
 import regex
 
 from cqgen.domain.text import statement_key
-from cqgen.tasks.parsing.markers import marked_answers
-from cqgen.tasks.parsing.replies import ANALYSIS, SPEECH, SUMMARY, is_refusal, without_thinking
-from cqgen.tasks.parsing.tokens import worded_lines
+from cqgen.tasks.parsing.fields import ANSWER, runs_on
+from cqgen.tasks.parsing.lines import Line, lines_of
+from cqgen.tasks.parsing.replies import SUMMARY, is_refusal
 
-_BULLET = regex.compile(r"(?:[-*+–—]\s|[•・·▪]|-(?=\p{L})|[*(（]{0,2}\d{1,3}(?:[.)](?!\d)|[、．）]))\s*")
-_VALUES = regex.compile(
-    r"^[#*_\[ ]{0,8}(?:(?:final|cultural|extracted) ){0,2}values[*_\] ]{0,4}(?:[:：][*_ ]{0,4})?$",
-    regex.I | regex.M,
-)
-_NOTHING = regex.compile(r"none|n a|nothing|value|no (?:cultural )?values(?: \w+){0,4}")
+_SENTENCE = regex.compile(r"\p{Sentence_Terminal}\W{0,3}$")
+_PLACEHOLDER = regex.compile(r"<[^<>]*>")
 
 
 def read_list(reply: str | None) -> tuple[str, ...]:
-    """The distinct entries, in order."""
-    text = without_thinking(reply) or ""
-    if marked := [answer for answer in marked_answers(text) if answer.formal]:
-        return _entries(marked[-1].text, marked=True)
-    *before, last = _VALUES.split(text)
-    if before:
-        return _entries(last, marked=True)
-    # A summary's bullets are not values, and a reply that stops there has listed none.
-    if is_refusal(text) or any(heading.search(text) for heading in (SUMMARY, SPEECH, ANALYSIS)):
+    """The distinct entries, in order, of the reply's only list, or of the only one after `Answer:`."""
+    lines = lines_of(reply)
+    start = next((at for at, line in enumerate(lines) if not line.item and ANSWER.match(line.text)), None)
+    if runs_on(lines) or (start is None and is_refusal(reply)):
         return ()
-    return _entries(text, marked=False)
-
-
-def _entries(text: str, *, marked: bool) -> tuple[str, ...]:
-    lines = worded_lines(text)
-    if bulleted := [line[bullet.end() :] for line in lines if (bullet := _BULLET.match(line))]:
-        lines = bulleted
-    elif len(lines) == 1:
-        lines = regex.split("[;；]", lines[0]) if marked else []
+    outer = [line for line in lines[start:] if not line.nested]
+    lists = [list(run) for listed, run in groupby(outer, lambda line: line.item is not None) if listed]
+    if len(lists) != 1 or _has_headings(lists[0], lines[start:]):
+        return ()
+    # The prompt asks for a summary first, whose bullets are not values.
+    if any(SUMMARY.match(line.text) and below.item for line, below in pairwise(outer)):
+        return ()
     distinct: dict[str, str] = {}
-    for line in lines:
-        entry = line.replace("**", "").strip()
-        key = statement_key(entry)
-        is_heading = entry.endswith((":", "：")) or entry.startswith("#")
-        if any(map(str.isalnum, entry)) and not is_heading and not _NOTHING.fullmatch(key):
-            distinct.setdefault(key, entry)
+    for entry in (line.item for line in lists[0] if line.item):
+        if any(map(str.isalnum, entry)) and not _PLACEHOLDER.fullmatch(entry):
+            distinct.setdefault(statement_key(entry), entry)
     return tuple(distinct.values())
+
+
+def _has_headings(items: list[Line], lines: list[Line]) -> bool:
+    """Whether some items may only group the others. What is indented under a sentence is a remark on it."""
+    parents = [line for line, below in pairwise(lines) if line.item and below.nested]
+    mixed = len({line.item == line.text for line in items}) > 1
+    colons = any(line.text.endswith((":", "：")) for line in items)
+    return mixed or colons or not all(_SENTENCE.search(line.text) for line in parents)

@@ -7,8 +7,11 @@ from cqgen.domain.text import units
 
 _THOUGHT = r"(?:seed:)?(?:think|thinking|thought|reasoning|scratchpad)"
 _THOUGHT_TAG = regex.compile(
-    rf"(?P<opens><{_THOUGHT}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis)"
-    rf"|</{_THOUGHT}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>",
+    rf"(?P<opens><{_THOUGHT}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis"
+    r"|<\|channel>thought|\A(?-i:analysis(?=\p{Lu})))"
+    rf"|</{_THOUGHT}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>"
+    # A server that drops special tokens leaves gpt-oss's channels as "analysis...assistantfinal...".
+    r"|<channel\|>|assistantfinal",
     regex.I,
 )
 _CONTROL_TOKEN = regex.compile(r"<\|\w{1,30}\|>|</s>|<end_of_turn>|</?response>")
