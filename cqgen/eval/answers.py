@@ -3,26 +3,34 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from cqgen.eval import follow_up
 from cqgen.eval.asks import Asks, Kind
 from cqgen.eval.benchmark import Ask, Benchmark
 from cqgen.eval.waiting import run_all
 from cqgen.models import Model, Question, Request, Scoring, user
+from cqgen.prompts import Prompts
 from cqgen.reader.reader import Reader
 from cqgen.store.runs import Run
-from cqgen.store.storage import Row, compact, write_rows
+from cqgen.store.storage import Row, Rows, compact, write_rows
 
 PREDICTIONS = "predictions.jsonl"
 CONTROLS = "controls.jsonl"
 UNJUDGED = "unjudged.jsonl"
+UNCLEAR = "unclear.jsonl"
 _READ_AT_ONCE = 1024
 
 
 class Answers:
-    def __init__(self, run: Run, tasks: Mapping[str, Benchmark], asks: Asks) -> None:
+    def __init__(
+        self, run: Run, tasks: Mapping[str, Benchmark], asks: Asks, ask_again: Prompts | None
+    ) -> None:
+        """`ask_again` words the follow-up to an unclear reply. With None, there is no follow-up."""
+        self._ask_again = ask_again
         self._tasks = tasks
         self._asks = asks
-        self._predictions = run.rows(PREDICTIONS)
-        self._controls = run.rows(CONTROLS)
+        self._unclear = run.rows(UNCLEAR)
+        self._predictions = self._settled(run.rows(PREDICTIONS))
+        self._controls = self._settled(run.rows(CONTROLS))
         self._unjudged = run.rows(UNJUDGED)
 
     def collect(self, model: Model | None, judges: Mapping[str, Model]) -> None:
@@ -36,6 +44,7 @@ class Answers:
             steps += [
                 lambda: self._grade(self._score(model, scored)),
                 lambda: self._grade(self._generate(model, written)),
+                lambda: self._grade(self._follow_up(model)),
                 # The judge may need the memory.
                 model.release,
             ]
@@ -60,13 +69,23 @@ class Answers:
             if rows:
                 write_rows(file.path, rows)
             found.append([row for row in rows if row["id"] in place])
-        if all(self._done(row["id"]) for row in self._unjudged):
-            self._unjudged.path.unlink(missing_ok=True)
+        for file in (self._unclear, self._unjudged):
+            if all(self._done(row["id"]) for row in file):
+                file.path.unlink(missing_ok=True)
         return found[0], found[1]
+
+    def _settled(self, file: Rows) -> Rows:
+        """The file less any saved row that is still owed its follow-up, so that a run treats all alike."""
+        if not self._ask_again or not any(map(follow_up.is_owed, file)):
+            return file
+        for row in filter(follow_up.is_owed, file):
+            self._unclear.append(row)
+        write_rows(file.path, [row for row in file if not follow_up.is_owed(row)])
+        return Rows(file.path)
 
     def _left(self, kind: Kind) -> list[list[str]]:
         groups = (
-            [key for key in group if not self._done(key) and key not in self._unjudged]
+            [key for key in group if not self._answered(key) and key not in self._unclear]
             for group in self._asks.groups(kind)
         )
         return [group for group in groups if group]
@@ -74,14 +93,19 @@ class Answers:
     def _done(self, key: str) -> bool:
         return key in self._predictions or key in self._controls
 
+    def _answered(self, key: str) -> bool:
+        return self._done(key) or key in self._unjudged
+
     def _save(self, row: Row) -> None:
         (self._controls if "control" in row else self._predictions).append(row)
 
     def _grade(self, rows: Iterable[Row]) -> None:
         for reply in rows:
-            row = self._tasks[reply["task"]].grade(reply)
+            row = follow_up.grade(self._tasks[reply["task"]], reply)
             if row["status"] == "unscored":
                 self._unjudged.append(row)
+            elif self._ask_again and follow_up.is_owed(row):
+                self._unclear.append(row)
             else:
                 self._save(row)
 
@@ -113,6 +137,13 @@ class Answers:
                 thinking = {"reasoning": reply.reasoning} if reply.reasoning else {}
                 yield ask.row | {"reply": reply.text, "finish": reply.finish} | thinking
             keys = [key for key in keys if key in empty]
+
+    def _follow_up(self, model: Model) -> Iterator[Row]:
+        left = {row["id"]: row for row in self._unclear if not self._answered(row["id"])}
+        if left and (prompts := self._ask_again):
+            keys = (key for group in self._asks.groups("written") for key in group if key in left)
+            for reply in model.generate(follow_up.request(self._asks[k], left[k], prompts) for k in keys):
+                yield follow_up.with_reply(left[reply.id], reply)
 
     def _judge(self, judges: Mapping[str, Model]) -> None:
         saved = {row["id"]: row for row in self._unjudged}

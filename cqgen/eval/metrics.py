@@ -50,6 +50,7 @@ def _scores(task: Benchmark, rows: Sequence[Row]) -> dict[str, Any]:
         "scored": len(counted),
         "clusters": len({row["cluster"] for row in counted}),
         "status": {name: seen[name] for name in (*IN_DENOMINATOR, *filter(seen.get, OUTSIDE))},
+        "asked_again": sum("asked_again" in row for row in rows),
     } | {name: estimate(metric, counted) for name, metric in task.metrics.items()}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.console import note, warn
-from cqgen.eval import cautions
+from cqgen.eval import cautions, follow_up
 from cqgen.eval.answers import CONTROLS, Answers
 from cqgen.eval.benchmark import Benchmark
 from cqgen.eval.benchmarks.companion_settings import CompanionSettings
@@ -16,6 +16,7 @@ from cqgen.eval.settings import EvalSettings
 from cqgen.models import open_model
 from cqgen.models.scale_out.cluster import open_cluster
 from cqgen.models.spec import FINDER, ModelSpec, sharing_the_gpu
+from cqgen.prompts import Prompts
 from cqgen.reader.reader import open_reader
 from cqgen.report.render.html import write_report
 from cqgen.store.runs import MANIFEST, Run, open_run, read_manifest
@@ -37,7 +38,10 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
     settings = _with_finished_controls(settings, out)
     plan = plan_for(settings)
     specs = ({"model": settings.model} if settings.model else {}) | plan.judges
-    with open_run(out, "eval", settings, plan.inputs) as run, ExitStack() as stack:
+    # A judged companion has no such setting: whatever it replies is its answer.
+    ask_again = Prompts(settings.prompts) if getattr(settings, "ask_again", False) else None
+    inputs = plan.inputs | (follow_up.inputs(ask_again) if ask_again else {})
+    with open_run(out, "eval", settings, inputs) as run, ExitStack() as stack:
         cluster = stack.enter_context(open_cluster(settings.ray, specs))
         # Opening a model loads no weights. It does refuse one that is not the model of the earlier rows.
         models = {
@@ -53,7 +57,7 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
         for task in plan.tasks.values():
             task.prepare(run, judges)
             _caution(run, task.notes)
-        answers = Answers(run, plan.tasks, plan.asks)
+        answers = Answers(run, plan.tasks, plan.asks, ask_again)
         if isinstance(settings, EvalSettings) and settings.model.is_reader:
             answers.read(open_reader(models["model"], settings.finder or ModelSpec(name=FINDER), run))
         else:

@@ -63,6 +63,8 @@ class GlobalMmluSettings(CompanionSettings):
     template: Literal["chat", "harness"] = "chat"
     instructions: dict[str, str] = Field(default_factory=dict)
     """By language, in place of the built-in ones."""
+    ask_again: bool = True
+    """Follow a reply that has no clear answer with one turn that asks for the letter alone."""
 
     @model_validator(mode="after")
     def _template_fits(self) -> Self:

@@ -1,12 +1,12 @@
 """`cqgen regrade`: read a finished run's saved replies again, with no model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cqgen.console import note
+from cqgen.console import note, warn
 from cqgen.errors import InputError
-from cqgen.eval import cautions
+from cqgen.eval import cautions, follow_up
 from cqgen.eval.answers import CONTROLS, PREDICTIONS
 from cqgen.eval.benchmark import Benchmark
 from cqgen.eval.benchmarks.companion_settings import GlobalMmluSettings
@@ -20,7 +20,7 @@ from cqgen.report.render.html import write_report
 from cqgen.settings import Settings
 from cqgen.store.hashing import digest
 from cqgen.store.runs import MANIFEST, open_run, read_manifest
-from cqgen.store.storage import write_rows
+from cqgen.store.storage import Row, write_rows
 
 
 def regrade(source: Path, out: Path) -> dict[str, Any]:
@@ -36,7 +36,9 @@ def regrade(source: Path, out: Path) -> dict[str, Any]:
         for row in old.controls
         if old.manifest.config["every_order" if row["control"] == "reversed" else "controls"]
     ]
-    rows, controls = ([tasks[row["task"]].grade(row) for row in part] for part in (old.rows, wanted))
+    rows, controls = (
+        [follow_up.grade(tasks[row["task"]], row) for row in part] for part in (old.rows, wanted)
+    )
     changed = sum(
         (was["answer"], was["status"]) != (now["answer"], now["status"])
         for was, now in zip(old.rows, rows, strict=True)
@@ -50,6 +52,14 @@ def regrade(source: Path, out: Path) -> dict[str, Any]:
         )
         note(summary)
         run.note(summary)
+        for kind, before, after in (("items", old.rows, rows), ("controls", wanted, controls)):
+            if lost := _lost_readings(before, after):
+                message = (
+                    f"{lost} of {len(after)} {kind} had an answer in {source} and now have no clear one, so "
+                    "they count as wrong. To have them asked again, repeat `cqgen eval` with a new --out."
+                )
+                warn(message)
+                run.note(message)
         if old.stories:
             write_rows(out / STORIES, old.stories)
         write_rows(out / PREDICTIONS, rows)
@@ -60,8 +70,14 @@ def regrade(source: Path, out: Path) -> dict[str, Any]:
     return metrics
 
 
+def _lost_readings(before: Sequence[Row], after: Sequence[Row]) -> int:
+    pairs = zip(before, after, strict=True)
+    return sum(was["answer"] is not None and now["answer"] is None for was, now in pairs)
+
+
 def _graders(run: Finished) -> tuple[Settings, Mapping[str, Benchmark]]:
-    config, where = run.manifest.config, str(run.folder / MANIFEST)
+    # A run that does not record the setting asked no follow-up, and regrading asks none.
+    config, where = {"ask_again": False} | run.manifest.config, str(run.folder / MANIFEST)
     if "task" not in config:
         settings = EvalSettings.parse(config, where)
         return settings, tasks_for(run.stories, run.stories, settings, Prompts())

@@ -17,6 +17,7 @@ _FILTERS = {
     "broken": "broken",
     "wrong": "wrong",
     "unread": "no readable answer",
+    "again": "asked again",
     "right": "right",
     "dropped": "dropped labels",
     "failed": "failed a check",
@@ -47,7 +48,7 @@ def browser_data(section: Section) -> dict[str, Any] | None:
             count += len(pair)
     filters = _FILTERS | ({"fixed": "fixed by training", "broken": "broken by training"} if trained else {})
     if len(names) > 1:
-        filters |= {tag: f"{filters[tag]} in {names[-1]}" for tag in ("wrong", "unread", "right")}
+        filters |= {tag: f"{filters[tag]} in {names[-1]}" for tag in ("wrong", "unread", "again", "right")}
     return {
         "runs": names,
         "filters": [[tag, f"{name} ({tags[tag]:,})"] for tag, name in filters.items() if tags[tag]],
@@ -148,13 +149,15 @@ def _set_item(row: Row) -> dict[str, Any]:
 
 
 def _outcome(run: Row, answer: str | None) -> dict[str, Any]:
-    reply = run.get("reply") or ""
-    if len(reply) > 3 * _REPLY_ENDS:
-        reply = (
-            f"{reply[:_REPLY_ENDS]}\n[… shortened; predictions.jsonl has it whole …]\n{reply[-_REPLY_ENDS:]}"
-        )
     said = answer if run["status"] == "ok" else run["status"].replace("_", " ")
-    return {"answer": said, "score": run["score"], "reply": reply}
+    again = {"again": _shortened(run["asked_again"])} if "asked_again" in run else {}
+    return {"answer": said, "score": run["score"], "reply": _shortened(run.get("reply") or "")} | again
+
+
+def _shortened(reply: str) -> str:
+    if len(reply) <= 3 * _REPLY_ENDS:
+        return reply
+    return f"{reply[:_REPLY_ENDS]}\n[… shortened; predictions.jsonl has it whole …]\n{reply[-_REPLY_ENDS:]}"
 
 
 def _tags(result: Row) -> list[str]:
@@ -162,4 +165,5 @@ def _tags(result: Row) -> list[str]:
     tags = [result["change"]] if result.get("change") else []
     if last["score"] is not None:
         tags.append("right" if last["score"] == 1 else "wrong")
+    tags += ["again"] * ("asked_again" in last)
     return tags + ["unread"] * (last["status"] in ("unparsed", "truncated", "refused"))

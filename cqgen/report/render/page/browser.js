@@ -19,6 +19,11 @@ function outcomeView(run, name) {
   const grade = run.score === null ? "" : run.score === 1 ? "right" : "wrong";
   const mark = run.score === null ? "" : run.score === 1 ? "✓" : run.score === 0 ? "✗" : `(${run.score.toFixed(2)})`;
   const line = [element("span", "who", `${name}: `), element("span", grade, `${run.answer} ${mark}`)];
+  if ("again" in run) {
+    const [first, second] = [run.reply, run.again].map((text) => element("pre", "", text || "(empty)"));
+    const turns = element("div", "", first, element("p", "who", "Asked for the answer alone:"), second);
+    return folded([...line, element("span", "tag", "asked again")], turns);
+  }
   return run.reply ? folded(line, element("pre", "", run.reply)) : element("p", "", ...line);
 }
 
