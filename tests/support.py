@@ -85,7 +85,9 @@ def completion(text, finish="stop", top=None, **message):
 
 
 def prompt_of(body):
-    return body["messages"][-1]["content"]
+    """The question. After a follow-up it is still the first turn; worked examples open with a system turn."""
+    messages = body["messages"]
+    return messages[0 if messages[0].get("role") == "user" else -1]["content"]
 
 
 @dataclass

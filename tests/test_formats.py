@@ -122,7 +122,8 @@ def test_the_cache_answers_a_whole_run(monkeypatch):
 
     monkeypatch.setattr(HttpBackend, "generate", no_server)
     monkeypatch.setenv("CQGEN_CACHE", "cache")
-    assert headlines(evaluate(settings_of("before"), Path("again"))) == pytest.approx(BEFORE)
+    settings = settings_of("before").model_copy(update={"ask_again": False})
+    assert headlines(evaluate(settings, Path("again"))) == pytest.approx(BEFORE)
     assert read_manifest(Path("again")).usage["model"]["cached"] == 20
 
 

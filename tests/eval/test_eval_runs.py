@@ -130,7 +130,7 @@ def test_bad_replies_are_counted_and_never_asked_again(source, out):
             "third.": (400, {"error": {"message": "maximum context length exceeded"}}),
         }[statement_in(prompt_of(body)).split()[-1]]
 
-    metrics, server = run(out, source, answer)
+    metrics, server = run(out, source, answer, ask_again=False)
     assert metrics["ad"]["status"] == {"ok": 0, "unparsed": 6, "truncated": 6, "refused": 0, "too_long": 6}
     assert (metrics["ad"]["f1"]["value"], metrics["ad"]["scored"], len(server.bodies)) == (0, 12, 18)
     assert {row["answer"] for row in rows(out)} == {None}

@@ -42,7 +42,7 @@ def test_an_excerpt_holds_one_values_turns_and_so_does_its_control(tmp_path):
 
 def test_a_vs_excerpt_holds_the_turns_of_the_speaker_asked_about(tmp_path):
     values = [("Tea matters.", THREE, "agree", "Ana"), ("Tea matters.", THREE, "disagree", "Bo")]
-    _, prompts = asked(tmp_path, [story("s", values)], excerpts=True, tasks="vs")
+    _, prompts = asked(tmp_path, [story("s", values)], lambda _: "1", excerpts=True, tasks="vs")
     assert sorted(re.findall(r"^(\w+): On", prompt, re.MULTILINE) for prompt in prompts) == [["Ana"], ["Bo"]]
 
 

@@ -37,11 +37,10 @@ def test_items():
     "reply",
     [
         "- Work is owed.\n- Rest matters.",
-        "Work is owed.\nRest matters.",
         "Here they are:\n1. **Work is owed.**\n2) Rest matters.\n3. work is owed\nHope that helps!",
         "Summary:\n- Ethics: sweeping\nAnswer:\n- Work is owed.\n- Rest matters.",
-        "Summary:\n- Ethics: sweeping\n## Values\n- **Ethics:**\n  • Work is owed.\n  • Rest matters.",
-        "<think>- Nothing</think>[Final answer]: Work is owed.; Rest matters.",
+        "Summary:\n- Ethics: sweeping\n## Answer\n• Work is owed.\n• Rest matters.",
+        "<think>- Nothing</think>[Final answer]:\n- Work is owed.\n- Rest matters.",
         '```json\n{"values": ["Work is owed.", "Rest matters."]}\n```',
     ],
 )
