@@ -239,6 +239,15 @@ def test_the_story_browser_in_chromium(experiment, tmp_path):
     }
 
 
+def test_the_follow_up_in_chromium(experiment, tmp_path):
+    body = """return [set("filter", "again"), [...root.querySelector(".entry details").lastChild.children]
+        .map((node) => node.textContent)];"""
+    assert in_chromium(write_report(experiment / "before"), tmp_path, body) == [
+        "16 stories, page 1 of 2",
+        [MARKUP, "Asked for the answer alone:", MARKUP],
+    ]
+
+
 def test_a_thousand_generated_stories_stay_a_page_at_a_time(tmp_path):
     stories = twins(500)
     stories[777]["dropped"] = [stories[777]["values"].pop() | {"reasons": ["stated outright"]}]
