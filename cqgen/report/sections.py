@@ -42,8 +42,7 @@ def sections_of(folder: Path) -> list[Section]:
             section.notes = [note for note in section.notes if note not in sections[0].notes]
             sections.append(section)
         sections[0].facts += overview.what_was_made(folder)
-        sections[0].tables += overview.tables(folder)
-        sections[0].tables += side_effects.overview(folder)
+        sections[0].tables += [*side_effects.overview(folder), *overview.tables(folder)]
     results = [
         section
         for section in sections
