@@ -23,7 +23,7 @@ def request(ask: Ask, row: Row, prompts: Prompts) -> Request:
     messages = [
         *user(ask.prefix + ask.question),
         {"role": "assistant", "content": said},
-        *user(prompts.render(_TEMPLATE, task=row["task"])),
+        *user(prompts.render(_TEMPLATE, task=row["task"], words=row.get("words"))),
     ]
     return Request(row["id"], _TEMPLATE, messages, ask.max_tokens, ask.temperature)
 
