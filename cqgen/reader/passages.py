@@ -16,6 +16,8 @@ _WORTH_A_TURN = 0.12
 _NEIGHBOURS = ((-2, 0.3), (-1, 0.5), (0, 1.0), (1, 0.5), (2, 0.3))
 """A reply such as "Me too" has its topic from the turns around it."""
 _CLOSE_CALL = 0.12
+_FAINT_SPAN, _FAINT_TURN = 0.05, 0.2
+"""A rival that scores no more than this is too seldom right to be worth judging."""
 
 
 def candidates(story: Story, cosines: Sequence[float], speaker: str | None) -> list[Passage]:
@@ -32,7 +34,8 @@ def candidates(story: Story, cosines: Sequence[float], speaker: str | None) -> l
         spans = (range(start, start + width) for width in widths for start in range(len(cosines) - width + 1))
         scores = {tuple(span): sum(cosines[n] - _WORTH_A_TURN for n in span) for span in spans}
     best, *others = sorted(scores, key=lambda passage: -scores[passage])
-    rivals = (p for p in others if set(p).isdisjoint(best) and scores[best] - scores[p] < _CLOSE_CALL)
+    least = max(scores[best] - _CLOSE_CALL, _FAINT_TURN if own else _FAINT_SPAN)
+    rivals = (passage for passage in others if set(passage).isdisjoint(best) and scores[passage] > least)
     return [best, *list(rivals)[:1]]
 
 
