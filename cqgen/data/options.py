@@ -10,24 +10,31 @@ from typing import Any, NamedTuple
 
 from cqgen.data.files.documents import HALF_CHARACTER
 from cqgen.data.files.tables import cell_text
-from cqgen.data.labels import clean
+from cqgen.data.labels import clean, without_markup
+from cqgen.data.questions import in_our_country
 from cqgen.domain.scales import UNDECIDED, wording
 
 MAX_CELL_CHARS = 20_000
 
 _NON_ANSWER = re.compile(
-    r"(don'?t know|do not know|dk|refused?( to answer)?|refusal|ref|rf|no (answer|response)|n ?a|nr|missing"
-    r"|not (asked( in .*)?|applicable|available)|does not apply|inap\b.*|unknown|skipped|other( answer)?"
-    r"|(prefer not|rather not|declined?) to (say|answer)|don'?t understand( the question)?)"
+    r"(don'?t know|do not know|dk|refused?( to answer)?|refusal|ref|rf|no (\w+ )?(answer|response)|n ?a|nr"
+    r"|(other |system )?missing( data| values?)?|multiple (answers|responses)\b.*"
+    r"|not (asked( in .*)?|applicable( \w.*)?|available|answered|stated|ascertained)|does(n'?t| not) apply"
+    r"|inap\b.*|unknown|skipped|other( answer)?|(have(n'?t| not)|never) heard( enough| of)\b.*"
+    r"|(i )?(would )?(prefer not|rather not|declined?)( to)? (say|answer)|don'?t understand( the question)?)"
 )
 _VOLUNTEERED = re.compile(r"[(\[](vol|volunteered|spontaneous|do not read( out)?)\.?[)\]]", re.IGNORECASE)
 # A digit after the mark makes it a decimal, a time or a range.
 _CODE = r"\(?(-?\d{1,4})(?:[.:](?!\d)|\)| ?=| [-–] (?!\d))"
-_CODED = re.compile(rf"{_CODE}\s*(.*)")
+_CODED = re.compile(rf"{_CODE}\s*(?P<label>.*)")
+_ASSIGNED = re.compile(r"(-?\d{1,4}) ?=\s*(?P<label>\S.*)")
+_SPACED = re.compile(r"\[?(-?\d{1,4})\]? (?P<label>\D.*)")
+_CODED_AFTER = re.compile(r"(?=.*\S ?[(\[=] ?(-?\d{1,3})[)\]]?$)(?P<label>.*?) ?[(\[=][^(\[=]*")
+_MISSING_CODE = re.compile(r"[89]|77|88|9+[6-9]|777|888")
 _INLINE_CODE = re.compile(rf"(?:^|(?<=[\s,;])){_CODE}")
 _LETTER = re.compile(r"(?:^|(?<=\s))\(?([A-Za-z])[.)]\s+")
 _QUOTED = r"'(?:[^'\\]|\\.)*'" + r'|"(?:[^"\\]|\\.)*"'
-_NUMBER = re.compile(r"-?\d{1,4}")
+_NUMBER = re.compile(r"(-?\d{1,4})(?:\.0+)?")
 # Two options with a smaller gap between their codes are a short scale that had grades taken out.
 _TOPS = (5, 6, 7, 9, 10, 11, 100)
 
@@ -52,7 +59,8 @@ def read_scale(cell: Any) -> Scale:
     """Raises ValueError, with the cause and the fix, where the cell cannot be told apart into options."""
     given = _split(cell)
     kept = _answers(given)
-    scale = _named_grades(kept) or Scale(tuple(option.label or str(option.code) for option in kept))
+    as_given = Scale(tuple(option.label or str(option.code) for option in kept))
+    scale = _named_grades(kept) or _named_grades(_in_order(kept)) or as_given
     scale.dropped = [option.label or str(option.code) for option in given if option not in kept]
     return scale
 
@@ -63,20 +71,84 @@ def _split(cell: Any) -> list[_Option]:
     if isinstance(cell, dict):
         if all(_NUMBER.fullmatch(cell_text(code)) for code in cell):
             # The keys of a mapping come in any order; the codes give the scale's.
-            return sorted(_Option(int(cell_text(code)), _label(label)) for code, label in cell.items())
+            return sorted(_keyed(int(float(cell_text(code))), _label(label)) for code, label in cell.items())
         if not all(len(cell_text(code)) == 1 for code in cell):
             raise ValueError(f"the keys {list(cell)} are not codes; give the options as a list")
         cell = [cell[code] for code in sorted(cell, key=str)]
     if not isinstance(cell, list | tuple):
         raise ValueError(f"{cell!r} is not a set of options; write them as `a | b | c`")
     labels = [label for label in map(_label, cell) if label]
-    coded = [match for label in labels if (match := _CODED.fullmatch(label))]
-    if labels and len(coded) == len(labels):
-        return [_Option(int(match[1]), match[2]) for match in coded]
+    if coded := _without_codes(labels):
+        return coded
     letters = [match for label in labels if (match := _LETTER.match(label))]
     if len(letters) == len(labels) and _alphabetical([match[1] for match in letters]):
         labels = [label[match.end() :] for label, match in zip(labels, letters, strict=True)]
-    return [_Option(int(label) if _NUMBER.fullmatch(label) else None, label) for label in labels]
+    return [_option(label, _ASSIGNED) for label in labels]
+
+
+def _option(label: str, style: re.Pattern[str]) -> _Option:
+    if number := _NUMBER.fullmatch(label):
+        return _Option(int(number[1]), str(int(number[1])))
+    coded = style.fullmatch(label)
+    return _Option(int(coded[1]), coded["label"]) if coded else _Option(None, label)
+
+
+def _keyed(code: int, label: str) -> _Option:
+    """An entry of a mapping, whose label may repeat its code."""
+    own = _option(label, _CODED)
+    return own if own.code == code else _Option(code, label)
+
+
+def _without_codes(labels: Sequence[str]) -> list[_Option] | None:
+    """The options, where every answer is a bare number or carries a code in one style."""
+    for style in (_CODED, _CODED_AFTER, _SPACED):
+        options = [_option(label, style) for label in labels]
+        answers = [option for option in options if not _is_non_answer(option.label)]
+        if all(option.code is not None for option in answers) and not (style is _SPACED and _counts(answers)):
+            return options
+    return None
+
+
+def _counts(options: Sequence[_Option]) -> bool:
+    """Whether the numbers belong to the labels, as in "1 day | 2 days" and "3 or more"."""
+    labels = [option.label for option in options if not _is_bare(option)]
+    singular = {re.sub(r"(e?s|ren|e)\b", "", label.replace("people", "person")) for label in labels}
+    codes = [option.code or 0 for option in _in_range(options)]
+    return (
+        len(singular) < max(len(labels), 2)
+        or any(re.match(r"(or|to|and)\b|[-–+%]", label) for label in labels)
+        or (not _consecutive(codes) and not _points(options))
+    )
+
+
+def _is_bare(option: _Option) -> bool:
+    return option.label in ("", str(option.code))
+
+
+def _consecutive(codes: Sequence[int]) -> bool:
+    return {b - a for a, b in pairwise(codes)} in (set(), {1}, {-1})
+
+
+def _in_range(options: Sequence[_Option]) -> list[_Option]:
+    """Without codes such as 8, 9 and 99 that lie apart from a run of grades: non-answers in any language."""
+    grades = list(options)
+    while grades and ((grades[-1].code or 0) < 0 or _MISSING_CODE.fullmatch(str(grades[-1].code))):
+        rest = [option.code for option in grades[:-1] if option.code is not None]
+        if len(rest) > 1 and _consecutive([*rest, grades[-1].code or 0]):
+            break
+        grades.pop()
+    codes = [option.code for option in grades if option.code is not None]
+    is_run = len(codes) == len(grades) > 1 and _consecutive(codes) and min(codes) <= 1
+    return grades if is_run else list(options)
+
+
+def _in_order(options: Sequence[_Option]) -> list[_Option]:
+    """A numeric scale whose points were shuffled, as "Poor | 1 | Excellent | 2 | 3", from end to end."""
+    ends = [option for option in options if option.code is None]
+    points = sorted(option for option in options if option.code is not None)
+    if len(ends) == 2 and len(points) > 2 and list(options[:2]) == [ends[0], points[0]]:
+        return [ends[0], *points, ends[1]]
+    return list(options) if ends else points
 
 
 def _label(value: Any) -> str:
@@ -84,7 +156,7 @@ def _label(value: Any) -> str:
         raise ValueError(f"the option {str(value)[:60]} is not text; give each option as plain text")
     if HALF_CHARACTER.search(str(value)):
         raise ValueError(f"the option {value!r} holds half a character; remove the escape")
-    return clean(cell_text(value))
+    return clean(in_our_country(without_markup(cell_text(value))))
 
 
 def _alphabetical(letters: Sequence[str]) -> bool:
@@ -104,6 +176,8 @@ def _split_text(text: str) -> Any:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             if "|" not in text or re.match(r".['\"]", text):
                 raise ValueError(f"{text[:60]!r} is not a valid list; write `a | b | c`") from None
+    # Before splitting, since entities and styles hold semicolons.
+    text = without_markup(text).strip()
     if "|" in text:
         return text.split("|")
     if _INLINE_CODE.match(text) and len(pieces := _split_numbered(text)) > 1:
@@ -141,14 +215,19 @@ def _split_numbered(text: str) -> list[str]:
 
 
 def _is_non_answer(label: str) -> bool:
-    parts = [wording(part) for part in re.split(r"[/;,()]| or ", re.sub(r"(?i)\bn/a\b", "na", label))]
-    known = [bool(_NON_ANSWER.fullmatch(part)) for part in parts if part]
-    vague = [bool(_NON_ANSWER.fullmatch(part) or UNDECIDED.fullmatch(part)) for part in parts if part]
-    return bool(_VOLUNTEERED.search(label)) or (any(known) and all(vague))
+    label = re.sub(r"(?i)\bn/a\b", "na", label)
+    parts = [part for part in map(wording, re.split(r"[/;,()]| or ", label)) if part]
+    known = [bool(_NON_ANSWER.fullmatch(part)) for part in parts]
+    vague = [bool(_NON_ANSWER.fullmatch(part) or UNDECIDED.fullmatch(part)) for part in parts]
+    # What follows a non-answer only says more about it: "Missing; not asked by mail", "Other (specify)".
+    leads = _NON_ANSWER.fullmatch(wording(re.split(r"[/;,:(]| [-–] ", label)[0]))
+    return bool(leads or _VOLUNTEERED.search(label)) or (any(known) and all(vague))
 
 
 def _answers(given: Sequence[_Option]) -> list[_Option]:
-    kept = [option for option in given if not _is_non_answer(option.label)]
+    kept = _in_range([option for option in given if not _is_non_answer(option.label)])
+    if len(kept) > 3 and wording(kept[-1].label) == "others":  # In a shorter list it may be a side.
+        kept.pop()
     codes = [option.code for option in kept if option.code is not None]
     # A scale from -2 to 2 has negative codes that are answers.
     balanced = sorted(codes) == sorted(-code for code in codes)
@@ -188,7 +267,7 @@ def _named_grades(options: Sequence[_Option]) -> Scale | None:
 
 def _end_label(option: _Option) -> str:
     coded = _CODED.fullmatch(option.label)
-    return "" if _NUMBER.fullmatch(option.label) else coded[2] if coded else option.label
+    return "" if _NUMBER.fullmatch(option.label) else coded["label"] if coded else option.label
 
 
 def _points(options: Sequence[_Option]) -> int | None:
@@ -202,10 +281,13 @@ def _points(options: Sequence[_Option]) -> int | None:
         ends = {first.code, last.code}
         spans = (top - bottom + 1 for bottom in (0, 1) for top in _TOPS if ends == {bottom, top})
         return next(spans, None)
-    if any(option.label not in ("", str(option.code)) for option in inner):
-        return None
+    # The centre may have a label too, which the middle grade stands for.
+    half = len(inner) // 2
+    if half and len(inner) % 2 and all(map(_is_bare, inner[:half] + inner[half + 1 :])):
+        between = ((inner[half - 1].code or 0) + (inner[half + 1].code or 0)) // 2
+        inner[half] = _Option(between if inner[half].code is None else inner[half].code, "")
     codes = [option.code or 0 for option in inner]
-    if {b - a for a, b in pairwise(codes)} not in (set(), {1}, {-1}):
+    if not all(map(_is_bare, inner)) or not _consecutive(codes):
         return None
     # "None, 1, 2, 3, 4 or more" counts things, and is no rating.
     if any(re.search(r"\d|^more( than .*)?$", _end_label(end).casefold()) for end in (first, last)):

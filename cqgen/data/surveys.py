@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from textwrap import shorten
+from typing import Any, get_args
 
 from cqgen.console import note, warn
 from cqgen.data.bank import CATEGORIES, load_bank
 from cqgen.data.files.hub import source_rows
 from cqgen.data.files.tables import Row, cell_text
-from cqgen.data.labels import category_name, clean, match_option
+from cqgen.data.labels import category_name, clean, match_option, misspelling
 from cqgen.data.options import Scale, read_scale
-from cqgen.domain.records import Statement
+from cqgen.data.questions import BLANK, read_question
+from cqgen.domain.records import Split, Statement
 from cqgen.domain.text import statement_key
 from cqgen.errors import InputError
 
@@ -21,7 +23,7 @@ _REQUIRED = {
     "statement": ["statements", "question", "questions", "q_content", "question_text", "statement_text"],
     "options": ["option", "choices", "answers", "answer_options", "response_options", "responses"],
 }
-_OPTIONAL = {"category": ["categories", "topic", "theme"], "neutral": [], "merge": [], "wvs": []}
+_OPTIONAL = {"category": ["categories", "topic", "theme"], "neutral": [], "merge": [], "wvs": [], "split": []}
 
 
 def load_statements(source: str) -> list[Statement]:
@@ -41,7 +43,9 @@ def _read_survey(source: str) -> list[Statement]:
     left_out: dict[str, list[str]] = defaultdict(list)
     scales = []
     for row in source_rows(source, _REQUIRED, _OPTIONAL):
-        text = clean(row.text("statement"))
+        if slip := misspelling(tuple(row.cells), tuple(_OPTIONAL)):
+            raise row.error(slip)
+        text = read_question(row.text("statement"))
         if not text or row.cells["options"] in (None, "", []):
             left_out["no options" if text else "no statement"].append(row.place)
             continue
@@ -49,8 +53,10 @@ def _read_survey(source: str) -> list[Statement]:
             scale = read_scale(row.cells["options"])
         except ValueError as error:
             raise row.error(str(error)) from None
+        if scale.points:
+            text = read_question(row.text("statement"), named_grades=True)
         key = statement_key(text)
-        if fault := _unusable(scale):
+        if fault := _unusable(text, scale):
             left_out[fault].append(row.place)
         elif key in kept:
             left_out["repeats a statement"].append(f"{row.place} (as {kept[key][0].place})")
@@ -58,19 +64,32 @@ def _read_survey(source: str) -> list[Statement]:
             kept[key] = row, _statement(row, text, scale)
             scales.append(scale)
 
-    omissions = [f"left out {len(at)} ({reason}): {', '.join(at)}" for reason, at in left_out.items()]
+    omissions = [f"left out {len(at)} ({reason}): {_some(at)}" for reason, at in left_out.items()]
     if not kept:
         raise InputError(f"{source} has no usable statement; {'; '.join(omissions)}")
     for omission in omissions:
         warn(f"{source}: {omission}")
     _note_changes(source, scales)
+    if reworded := [(row, s) for row, s in kept.values() if s.statement != clean(row.text("statement"))]:
+        note(
+            f"{source}: took markup or an interviewer's script out of {len(reworded)} of {len(kept)} "
+            f"statements, the first on {reworded[0][0].place}; `cqgen values` shows them"
+        )
+    if odd := [row.place for row, s in kept.values() if row.text("split") and not hasattr(s, "split")]:
+        warn(f"{source}: 'split' is not one of {', '.join(get_args(Split))}, and is ignored, on {_some(odd)}")
     blank = [row.place for row, statement in kept.values() if not statement.category]
     if 0 < len(blank) < len(kept):
         note(f"{source}: no category on {len(blank)} of {len(kept)} statements, the first on {blank[0]}")
     return [statement for _, statement in kept.values()]
 
 
-def _unusable(scale: Scale) -> str | None:
+def _some(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _unusable(text: str, scale: Scale) -> str | None:
+    if any(map(BLANK.search, (text, *scale.options))):
+        return "a blank to fill in"
     if len(scale.options) < 2:
         return "fewer than 2 options that are answers"
     if len(scale.options) > MAX_OPTIONS:
@@ -83,7 +102,7 @@ def _unusable(scale: Scale) -> str | None:
 def _statement(row: Row, text: str, scale: Scale) -> Statement:
     neutral = match_option(clean(row.text("neutral")), scale.options)
     merge = _declared_groups(row, scale.options)
-    fields = {
+    fields: dict[str, Any] = {
         "statement": text,
         "options": scale.options,
         "category": category_name(row.text("category")),
@@ -91,6 +110,8 @@ def _statement(row: Row, text: str, scale: Scale) -> Statement:
         "merge": scale.merge if merge is None else merge,
         "wvs": row.text("wvs") or None,
     }
+    if (split := row.text("split").casefold()) in get_args(Split):
+        fields["split"] = split
     return row.build(Statement, fields)
 
 
@@ -111,7 +132,9 @@ def _declared_groups(row: Row, options: Sequence[str]) -> list[list[str]] | None
 
 def _note_changes(source: str, scales: Sequence[Scale]) -> None:
     if dropped := [scale.dropped for scale in scales if scale.dropped]:
-        labels = ", ".join(dict.fromkeys(repr(label) for labels in dropped for label in labels))
+        labels = _some(
+            [*dict.fromkeys(repr(shorten(label, 60)) for labels in dropped for label in labels)], 20
+        )
         note(f"{source}: dropped non-answers from {len(dropped)} of {len(scales)} statements: {labels}")
     if named := [scale for scale in scales if scale.points]:
         note(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -19,6 +20,12 @@ _UNIT = regex.compile(rf"[[{_ANY_UNSPACED}]&&[\p{{L}}\p{{N}}]]\p{{M}}*|{_LETTER}
 _ASCII_UNIT = re.compile(r"[a-z0-9]+(?:'[a-z0-9]+)*")
 """`_UNIT` for case-folded ASCII, where it is several times faster."""
 _WEIGHTS = [(regex.compile(f"[{script}]"), 1 / size) for script, size in _UNSPACED.items()]
+_CONTROL = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
+)
+_RUN = 8
+"""People seldom say this many words in a row twice."""
 
 
 def units(text: str) -> list[str]:
@@ -64,3 +71,19 @@ def _places(text: str) -> dict[str, list[int]]:
 def statement_key(statement: str) -> str:
     """Equal for statements that differ only in case, spacing and punctuation."""
     return " ".join(units(statement)) or statement
+
+
+def printable(text: str) -> str:
+    """The text without terminal escape sequences and control characters. Tabs and line breaks stay."""
+    return _CONTROL.sub(lambda found: " " * found[0].isspace(), text)
+
+
+def repetition(lines: Sequence[str]) -> float:
+    """How much of a conversation only repeats what came before, from 0 to 1.
+
+    It is the larger of two shares: lines that were said twice already, and runs of words said once already.
+    """
+    said = [tuple(units(line)) for line in lines]
+    again = sum(max(count - 2, 0) for count in Counter(said).values())
+    runs = [words[at : at + _RUN] for words in said for at in range(len(words) - _RUN + 1)]
+    return max(again / max(len(said), 1), (len(runs) - len(set(runs))) / max(sum(map(len, said)), 1))

@@ -42,6 +42,25 @@ AGREE = ("agree", "neutral", "disagree")
         ("None | 1 | 2 | Many", ("None", "1", "2", "Many")),
         ("One | 2 | 3 | 4 or more", ("One", "2", "3", "4 or more")),
         ([0.0, 1.0, 2.0], ("0", "1", "2")),
+        ([*AGREE, "Other missing; Multiple answers Mail (EVS)", "Other (please specify)"], AGREE),
+        ([*AGREE, "Missing; Not applicable for other reasons", "Don't know/Haven't heard enough"], AGREE),
+        ("1=agree, 2=neutral, 3=disagree, 99=missing data", AGREE),
+        ("1=agree | 2=neutral | 3=disagree | Don't know", AGREE),
+        ("1=agree | neutral | 3=disagree", AGREE),
+        ("1 agree | 2 neutral | 3 disagree | 8 Don't know | 9 Refused", AGREE),
+        ("1 agree\n2 neutral\n3 disagree\n-1 Don't know", AGREE),
+        ("agree (1) | neutral (2) | disagree (3) | Don't know (8)", AGREE),
+        ("1. agree 2. neutral 3. disagree 8. Weiß nicht 99. Keine Angabe", AGREE),
+        ({"1": "1=agree", "2": "2=neutral", "3": "3=disagree"}, AGREE),
+        ('<b>agree</b>&nbsp;; <span style="a:b; c:d">neutral</span>; disagree<br>', AGREE),
+        ("<ul><li>agree</li><li>neutral</li><li>disagree</li></ul>", AGREE),
+        ("<18 | 18-65 | >65 | R&D", ("<18", "18-65", ">65", "R&D")),
+        ("1 day | 2 days | 3 days", ("1 day", "2 days", "3 days")),
+        ("1 child | 2 children | 3 or more", ("1 child", "2 children", "3 or more")),
+        ("1 week | 6 months | 2 years", ("1 week", "6 months", "2 years")),
+        ("1. Never 5. Sometimes 9. Always", ("Never", "Sometimes", "Always")),
+        ([f"{n}. {letter}" for n, letter in enumerate("abcdefghi", 1)], tuple("abcdefghi")),
+        ("Myself | Others", ("Myself", "Others")),
     ],
 )
 def test_options(cell, options):
@@ -56,6 +75,11 @@ def test_options(cell, options):
         "1. Left 2 3 4 5. Right",
         "1. Left 2. 3. 4. 5. Right",
         ["Left", *range(2, 10), "Right", "Don't know"],
+        ["Left", *(f"{n}.0" for n in range(1, 10)), "Right"],
+        ["Left", 1, "Right", *range(2, 10)],
+        ["1 Left", *range(2, 10), "10 Right", "Don't know"],
+        ["00 - Left", *(f"{n:02}" for n in range(1, 10)), "10 - Right", "99"],
+        "1=Left | 2 | 3=Centre | 4 | 5=Right",
         ["1 - Left", *range(2, 10), "10 - Right"],
         {"10": "Right", "1": "Left", "-2": "No answer"} | {str(n): str(n) for n in range(2, 10)},
     ],
@@ -70,6 +94,7 @@ def test_grade_names_follow_the_direction_and_length():
     assert read_scale("1. Strongly agree 7. Strongly disagree").options[1] == "somewhat agree"
     assert read_scale("1. Always right 10. Never right").options[1] == "usually right"
     assert read_scale(list(range(10, 0, -1))).options[0] == "very high"
+    assert read_scale([f"{n:02}" for n in range(11)]).options[::2] == ("very low", "medium", "very high")
     assert read_scale("Left | 2 | Right").options == ("Left", "midway", "Right")
     assert read_scale("Left | 2 | 3 | Right").neutral is None
 

@@ -1,12 +1,16 @@
+import re
 import sys
 from types import SimpleNamespace
 
 import pytest
 
 from cqgen.data.labels import category_name
+from cqgen.data.questions import read_question
 from cqgen.data.surveys import load_statements
 from cqgen.domain.scales import merge_groups_of, neutral_of
 from cqgen.errors import InputError
+from cqgen.generate.plan import plan
+from cqgen.generate.settings import GenerateSettings
 
 
 def load(tmp_path, text):
@@ -74,6 +78,8 @@ def test_yes_and_no_in_yaml_are_options(tmp_path):
     [
         ('statement,options\nX,a|b\nY,"a, b"\n', "line 3: 'a, b' reads as one option"),
         ("statement,options,neutral\nX,a|b,c\n", "line 2: 'c' is not among the options"),
+        ("statement,options,catagory\nX,a|b,c\n", "line 2: 'catagory' is unknown; write 'category'"),
+        ("statement,options\nIs ____ a threat?,a|b\n", r"a blank to fill in\): line 2"),
         ("statement,options\nX,a|A\n", r"no usable statement.*given twice\): line 2"),
     ],
 )
@@ -115,3 +121,69 @@ def test_public_surveys_are_read_whole(shared_data, name, count):
 def test_the_public_csv_with_unquoted_commas(shared_data):
     with pytest.raises(InputError, match=r"line 3: .*unquoted comma"):
         load_statements(str(shared_data / "surveys" / "culturellm_WVQ.csv"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "statement"),
+    [
+        ("How do you like the <b>new</b>&nbsp;park?<br>", "How do you like the new park?"),
+        ("Q12. [SHOW CARD 3] Is the ferry safe? (READ OUT)", "Is the ferry safe?"),
+        (
+            "Is ____ a threat to (survey country)? c. coastal erosion",
+            "Is coastal erosion a threat to our country?",
+        ),
+        (
+            "Here is a list of bodies. For each one, please tell me how much you trust it.\n\nThe police",
+            "Bodies. How much you trust it. The police",
+        ),
+        (
+            "Now I'd like you to look at this card. Please tell me if you approve of...Night buses",
+            "Whether you approve of Night buses",
+        ),
+        ("For each of these, indicate how often you do it\n\nSwimming", "How often you do it: Swimming"),
+        ("On a scale of 0 to 10, how safe is the ferry, where 0 means not at all?", "How safe is the ferry?"),
+    ],
+)
+def test_scripts_blanks_and_markup_leave_a_statement(cell, statement):
+    assert read_question(cell, named_grades=True) == statement
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "Good neighbours drop by and ask how you are.",
+        "I will ask whether food is fresh before I buy it.",
+        "For each of my children, I put money aside.",
+        "I am going to read some books this year.",
+        "Well... money matters (if you have none).",
+        "Incomes <20,000 should not be taxed, nor those of the U.S. Army.",
+    ],
+)
+def test_a_statement_that_only_resembles_a_script_is_untouched(statement):
+    assert read_question(statement) == statement
+
+
+def test_warnings_stay_short_however_many_rows_they_concern(tmp_path, capsys):
+    rows = "".join(f"Matter {n % 300},a|b|Other (kind {n})\n" for n in range(900))
+    load(tmp_path, "statement,options\n" + rows)
+    notes = capsys.readouterr().err
+    assert "left out 600" in notes and "and 592 more" in notes and len(notes) < 1200
+
+
+def test_a_survey_may_place_a_statement_in_a_split(tmp_path, capsys):
+    read = load(tmp_path, "statement,options,split\nX,a|b,Test\nY,a|b,\nZ,a|b,form B\n")
+    assert [s.model_extra for s in read] == [{"split": "test"}, {}, {}]
+    assert "ignored, on line 4" in capsys.readouterr().err
+
+
+def test_plans_from_global_opinions_hold_no_non_answer_code_or_script(shared_data):
+    statements = load_statements(str(shared_data / "surveys" / "global_opinions.json"))
+    plans = list(plan(statements, GenerateSettings(stories=400)))
+    values = [value for one in plans for value in (*one.values, *one.twin_values)]
+    assert len(plans) == 200 and len({value.statement for value in values}) == 80
+    non_answer = r"(?i)missing|know|refused|no answer|inap|\bvol\b|^others?$|\d|[\[<]|survey country"
+    assert [option for value in values for option in value.options if re.search(non_answer, option)] == []
+    script = (
+        r"(?i)going to (read|name)|I read|tell me|this card|a list|['’‘]d like|__|\.\.|[…<\[#]|\d\W? means"
+    )
+    assert [s.statement for s in statements if re.search(script, s.statement)] == []
