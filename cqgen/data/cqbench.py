@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.data.files.tables import Columns, Row
+from cqgen.data.transcripts import is_name, turns_of
 from cqgen.store.hashing import digest
 
 _COLUMNS = Columns(["story"], ["id", "questions", "values", "options", "original_values", "contradiction"])
@@ -12,12 +13,7 @@ _QUESTION = Columns(["value", "options", "gold label"], ["name"])
 _SET_NAME = re.compile(
     r"dataset_(?:setting\d_)?(random|multiple|political|social|religious|ethical)(?![a-z])"
 )
-_SPEECH = re.compile(
-    r"(?:- )?(?P<open>[*_]{0,2})\[?(?P<name>[^\W\d_][\w .'’-]{0,40}?)\]?[*_]{0,2} ?"
-    r"(?P<aside>\([^()]{0,200}\))?[*_]{0,2} ?[:：](?!\d)(?:[*_]{1,2}(?=\s|$)|(?P=open))?\s*(?P<text>.*)"
-)
-_HEADINGS = {"scene", "setting", "title", "location", "characters", "narrator", "note", "story", "time"}
-_CARRIED = ("original_values", "contradiction", "pair", "language")
+CARRIED = ("original_values", "contradiction", "pair", "language")
 
 
 def story_fields(row: Row) -> dict[str, Any]:
@@ -25,7 +21,7 @@ def story_fields(row: Row) -> dict[str, Any]:
     row = _COLUMNS.row(row.source, row.place, row.cells)
     if row.cells.get("questions") is None and row.cells.get("values") is None:
         raise row.error("a CQ-Bench story needs 'questions' or 'values'; add one")
-    turns = split_turns(row.text("story"))
+    turns = turns_of(row, row.text("story"))
     speakers = {turn["speaker"] for turn in turns} - {""}
     values = _questions(row)
     held = [_candidate(row, text, speakers) for text in _list(row, "values")]
@@ -46,35 +42,8 @@ def story_fields(row: Row) -> dict[str, Any]:
         "turns": turns,
         "values": values,
         "candidates": [{**candidate, "held": candidate in held} for candidate in _distinct(offered)],
-        **{key: row.cells[key] for key in _CARRIED if row.cells.get(key) is not None},
+        **{key: row.cells[key] for key in CARRIED if row.cells.get(key) is not None},
     }
-
-
-def split_turns(prose: str) -> list[dict[str, str]]:
-    """A turn for each line. A line that does not start with `Name:` is narration."""
-    turns = []
-    waiting = ""
-    for line in filter(None, map(str.strip, prose.splitlines())):
-        speech = _SPEECH.fullmatch(line)
-        if speech and _is_name(speech["name"]):
-            speaker = speech["name"].strip()
-            text = " ".join(filter(None, [speech["aside"], speech["text"]]))
-            # A name may stand on a line of its own, above its speech.
-            waiting = "" if speech["text"] else speaker
-        else:
-            speaker, text, waiting = waiting, line, ""
-        if text:
-            turns.append({"speaker": speaker, "text": text})
-    return turns
-
-
-def _is_name(text: str) -> bool:
-    words = text.split()
-    return (
-        0 < len(words) <= 4
-        and not (words[0][0].islower() or words[-1][0].islower())
-        and _HEADINGS.isdisjoint(word.casefold() for word in words)
-    )
 
 
 def _list(row: Row, column: str) -> list[Any]:
@@ -110,7 +79,7 @@ def _candidate(row: Row, text: Any, speakers: set[str]) -> dict[str, Any]:
         raise row.error(f"write the value {text!r} as `statement--attitude`")
     name, _, rest = statement.partition(":")
     # Statements hold colons too ("Trust: your neighbours"), but with a space after them.
-    has_name = rest.strip() and (name.strip() in speakers or (_is_name(name) and rest[0].isalpha()))
+    has_name = rest.strip() and (name.strip() in speakers or (is_name(name) and rest[0].isalpha()))
     return {
         "statement": (rest if has_name else statement).strip(),
         "attitude": attitude.strip(),

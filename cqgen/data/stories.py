@@ -1,32 +1,35 @@
 """Stories and traces, from a file, a run folder, the hub or the starter set."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from cqgen.console import warn
+from cqgen.console import note, warn
 from cqgen.data import cqbench
+from cqgen.data.clusters import Entry, entry_of, settle_clusters
+from cqgen.data.files import documents
 from cqgen.data.files.hub import is_hub_name, local_path, source_rows
 from cqgen.data.files.tables import Columns, Row, cell_text, plain_json_rows, read_rows
-from cqgen.data.labels import category_name, match_option
-from cqgen.domain.records import Dropped, Split, Story, Trace, Turn
+from cqgen.data.labels import category_name, match_option, misspelling
+from cqgen.data.transcripts import is_name, split_turns, turns_of
+from cqgen.domain.records import Dropped, Split, Story, Trace, Value
 from cqgen.errors import InputError
 from cqgen.store.hashing import digest
 from cqgen.store.runs import read_manifest
 from cqgen.store.spool import Spool
 
-Kept = TypeVar("Kept")
-_Seen = tuple[Row, str, str | None]
-"""A story's place, id and pair."""
+Kept = TypeVar("Kept", bound=Iterable[Story])
 
 STARTER = Path(__file__).parent / "starter"
 _STARTER_SETS = (*get_args(Split), "plain", "voices", *(f"cue-{split}" for split in get_args(Split)))
 
 _STORY = Columns(["id", "turns", "values"], list(Story.model_fields))
-_TURN = Columns(["speaker", "text"], list(Turn.model_fields))
+# The other names are those of ShareGPT and of OpenAI's messages.
+_TURN = Columns({"speaker": ["from", "role"], "text": ["value", "content"]})
 _VALUE = Columns(["statement", "options", "attitude"], list(Dropped.model_fields))
 
 
@@ -40,25 +43,75 @@ def spool_stories(source: str) -> Spool[Story]:
     return _load(source, Spool)
 
 
+def load_together(sources: Sequence[str]) -> list[Story]:
+    """The stories of several sources, which must be fit to form one set."""
+    loaded = [(source, story) for source in sources for story in load_stories(source)]
+    if len(sources) == 1:
+        return [story for _, story in loaded]
+    joined = settle_clusters([entry_of(story, source, f"story {story.id!r}") for source, story in loaded])
+    # A source's own clusters may have been named after another story than they are in the whole.
+    return [
+        story.in_cluster(joined.get(story.id) or story.pair or story.id) if joined else story
+        for _, story in loaded
+    ]
+
+
 def _load(source: str, keep: Callable[[Iterable[Story]], Kept]) -> Kept:
     # CQ-Bench's `story` is read as `turns`, so that one header search finds either layout.
-    columns = {"turns": ["story"]}, ["values"]
+    columns = {"turns": ["story", "messages", "conversations", "transcript"]}, ["values"]
     if not (path := story_file(source)):
-        return keep(_stories(source_rows(source, *columns)))
+        return _kept(source_rows(source, *columns), keep)
     _warn_if_unfinished(path)
     with suppress(InputError):
-        return keep(_stories(plain_json_rows(path, *columns)))
-    return keep(_stories(read_rows(path, *columns)))
+        return _kept(plain_json_rows(path, *columns), keep)
+    try:
+        rows = read_rows(path, *columns)
+    except InputError:
+        _refuse_bare_transcript(path)
+        raise
+    return _kept(rows, keep)
 
 
-def _stories(rows: Iterable[Row]) -> Iterator[Story]:
-    seen = []
+def _kept(rows: Iterable[Row], keep: Callable[[Iterable[Story]], Kept]) -> Kept:
+    entries: list[Entry] = []
+    stories = keep(_stories(rows, entries))
+    if joined := settle_clusters(entries):
+        return keep(story.in_cluster(joined[story.id]) if story.id in joined else story for story in stories)
+    return stories
+
+
+def _refuse_bare_transcript(path: Path) -> None:
+    turns = []
+    with suppress(InputError, ValueError):
+        text = documents.decode(documents.read_bytes(path), path) if path.is_file() else ""
+        if not documents.looks_like_json(text) and not re.search(r"(?im)^\W*(turns|values)\W*:", text):
+            turns = split_turns(text)
+    if 2 * sum(is_name(turn["speaker"]) for turn in turns) > len(turns) > 1:
+        raise InputError(
+            f"{path} is a transcript, with no labels. Put its text in the 'turns' of a story record, "
+            "beside an 'id' and its 'values'."
+        ) from None
+
+
+def _stories(rows: Iterable[Row], entries: list[Entry]) -> Iterator[Story]:
+    """Each row's story. Its entry is added to `entries`."""
+    narrated = []
+    own_keys: dict[str, None] = {}
     for row in rows:
         story = _story(row)
-        seen.append((Row(row.source, row.place, {}), story.id, story.pair))
+        entries.append(entry_of(story, row.source, row.place))
+        for record in (story, *story.values):
+            own_keys.update(dict.fromkeys(record.model_extra or ()))
+        if len(story.turns) > 1 and not story.speakers:
+            narrated.append(row.place)
         yield story
-    _refuse_repeats(seen)
-    _refuse_merged_clusters(seen)
+    if unknown := [repr(key[:30]) for key in own_keys if key not in cqbench.CARRIED]:
+        note(f"{entries[0].row.source}: these keys are carried along but not used: {', '.join(unknown[:10])}")
+    if narrated:
+        warn(
+            f"{entries[0].row.source}: {len(narrated)} stories have no speaker and are read as narration, "
+            f"the first on {narrated[0]}; write speech as `Name: speech`"
+        )
 
 
 def story_file(source: str) -> Path | None:
@@ -138,39 +191,23 @@ def _starter_split(source: str) -> str | None:
     return split
 
 
-def _refuse_repeats(seen: Sequence[_Seen]) -> None:
-    first: dict[str, Row] = {}
-    for row, name, _ in seen:
-        if first.setdefault(name, row) is not row:
-            raise row.error(f"the id {name!r} is also on {first[name].place}; give each story its own id")
-
-
-def _refuse_merged_clusters(seen: Sequence[_Seen]) -> None:
-    """A story without `pair` is clustered by its id, which one twin may name, but not a whole other pair."""
-    members = Counter(pair for _, _, pair in seen)
-    for row, name, pair in seen:
-        if pair is None and members[name] > 1:
-            raise row.error(
-                f"the id {name!r} is also the pair of {members[name]} other stories; give this story "
-                "another id, or the same pair if it belongs with them"
-            )
-
-
 def _story(row: Row) -> Story:
     cells = {key: _unpack(row, key, value) for key, value in row.cells.items()}
+    _refuse_misspelling(row, _STORY.rename(cells, row.where), Story)
     is_prose, values = isinstance(cells["turns"], str), cells.get("values")
     from_cqbench = is_prose and not (isinstance(values, list) and any(isinstance(v, dict) for v in values))
     if from_cqbench:
         cells["story"] = cells.pop("turns")
         cells = cqbench.story_fields(Row(row.source, row.place, cells))
     elif is_prose:
-        cells["turns"] = cqbench.split_turns(cells["turns"])
+        cells["turns"] = turns_of(row, cells["turns"])
     fields = _given(_STORY.row(row.source, row.place, cells).cells, Story.model_fields)
     fields["category"] = category_name(Row(row.source, row.place, fields).text("category"))
     for key in ("id", "pair", "language", "regime", "split"):
         if isinstance(fields.get(key), str | int | float):
             fields[key] = cell_text(fields[key])
     if isinstance(fields.get("turns"), list):
+        fields["turns"] = [_by_name(turn) for turn in fields["turns"]]
         fields["turns"] = [_turn(turn) for turn in _nested(row, fields, "turns", _TURN)]
         speakers = [turn["speaker"] for turn in fields["turns"]]
         for key in ("values", "dropped"):
@@ -209,11 +246,33 @@ def _nested(row: Row, fields: dict[str, Any], key: str, columns: Columns) -> lis
     return [columns.row(row.source, f"{row.place}, {key}[{n}]", item) for n, item in enumerate(fields[key])]
 
 
+def _refuse_misspelling(row: Row, keys: Iterable[str], record: type[Story | Value]) -> None:
+    if slip := misspelling(tuple(keys), tuple(record.model_fields)):
+        raise row.error(slip)
+
+
+def _by_name(turn: Any) -> Any:
+    """A message's `name` tells its speaker better than its `role` does."""
+    if (
+        not isinstance(turn, dict)
+        or not turn.get("name")
+        or any(str(k).casefold() == "speaker" for k in turn)
+    ):
+        return turn
+    return {key: value for key, value in turn.items() if key != "name"} | {"speaker": turn["name"]}
+
+
 def _turn(row: Row) -> dict[str, Any]:
-    return {**row.cells, "speaker": row.text("speaker")}
+    text = row.cells["text"]
+    if isinstance(text, list):
+        if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in text):
+            raise row.error("a part of this message is not text; remove it")
+        text = "\n".join(part["text"] for part in text)
+    return {**row.cells, "speaker": row.text("speaker"), "text": text}
 
 
 def _value(row: Row, speakers: Sequence[str]) -> dict[str, Any]:
+    _refuse_misspelling(row, row.cells, Value)
     fields = _given(row.cells, Dropped.model_fields)
     if not isinstance(fields.get("options"), list) or any(
         isinstance(option, list | dict) for option in fields["options"]

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
 FORMAT = 1
 """The version of stored stories, traces and run folders."""
@@ -123,6 +131,8 @@ class Story(Record):
     dropped: tuple[Dropped, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     """Given by a source such as CQ-Bench's files. Held ones may lack a scale, and so a place in `values`."""
+    _joined: str | None = PrivateAttr(None)
+    """The cluster that it shares with a copy. Found anew when a set is read, so never stored or hashed."""
 
     @field_validator("pair")
     @classmethod
@@ -146,7 +156,13 @@ class Story(Record):
     @property
     def cluster(self) -> str:
         """The unit that splits keep whole and intervals resample."""
-        return self.pair or self.id
+        return self._joined or self.pair or self.id
+
+    def in_cluster(self, cluster: str) -> Self:
+        """The same story, counted with those of another cluster."""
+        joined = self.model_copy()
+        joined._joined = cluster
+        return joined
 
     @property
     def speakers(self) -> tuple[str, ...]:

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from cqgen.data.cqbench import split_turns
 from cqgen.data.stories import load_stories
+from cqgen.data.transcripts import split_turns
 from cqgen.errors import InputError
 
 PROSE = "**Scene:** A kitchen.\n\n**Noor:** Gran sweeps the lane.\nIvo: Quite right."

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cqgen.data import stories as module
-from cqgen.data.stories import load_stories, load_traces, take
+from cqgen.data.stories import load_stories, load_together, load_traces, spool_stories, take
 from cqgen.domain.records import Story, Trace
 from cqgen.errors import InputError
 
@@ -71,6 +71,8 @@ def test_a_table_of_stories(tmp_path):
         (story("b", {"speaker": "Nora"}), "'Nora' is not in the story"),
         (story("b", turns=[{"speaker": "Ivo"}]), r"turns\[0\]: no 'text' key"),
         (story("b", format=2), "upgrade cqgen"),
+        (story("b", pairs="p"), "'pairs' is unknown; write 'pair'"),
+        (story("b", {"evidense": [0]}), "'evidense' is unknown; write 'evidence'"),
         (story(None), "id is missing"),
         ({"id": "b", "turns": TURNS}, "no 'values' key"),
     ],
@@ -158,3 +160,47 @@ def test_take_edges():
     assert take([], 3, 0) == []
     with pytest.raises(InputError, match="1 or more"):
         take(PAIRS, 0, 0)
+
+
+def test_keys_that_are_not_used_are_named(tmp_path, capsys):
+    load_stories(save(tmp_path / "s", story(pair_id="p", value={"who": "Ivo"})))
+    assert "not used: 'pair_id', 'who'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("load", [load_stories, spool_stories])
+def test_copies_under_new_ids_are_no_new_clusters(tmp_path, capsys, load):
+    said = {"p": ["One.", "Two."], "q": ["Three.", "Four."], "r": ["Five.", "Six."], "s": ["TWO. ", "Three."]}
+    records = [
+        story(f"{pair}{n}", pair=pair, turns=f"Ivo: {line}")
+        for pair in said
+        for n, line in enumerate(said[pair])
+    ]
+    read = list(load(save(tmp_path / "s", *records)))
+    assert "".join(one.cluster for one in read) == "pppprrpp"
+    assert "2 stories repeat the turns of another" in capsys.readouterr().err
+    again = load(save(tmp_path / "again", *(one.model_dump(mode="json") for one in read)))
+    assert list(again) == read and "".join(one.pair for one in read) == "ppqqrrss"
+
+
+def test_a_copy_in_another_source_joins_its_original(tmp_path):
+    both = load_together([save(tmp_path / "one", story("a")), save(tmp_path / "two", story("b"))])
+    assert [one.cluster for one in both] == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    "third", [{"attitude": "agree"}, {"attitude": "neither", "statement": "Rest is owed."}]
+)
+def test_a_pair_holds_a_third_story_only_for_a_third_attitude(tmp_path, capsys, third):
+    options = ["agree", "disagree", "neither"]
+
+    def pair(last):
+        values = [{"attitude": "agree"}, {"attitude": "disagree"}, last]
+        stories = [
+            story(n, v | {"options": options}, pair="p", turns=f"Ivo: {n}") for n, v in enumerate(values)
+        ]
+        return load_stories(save(tmp_path / "s", *stories))
+
+    with pytest.raises(InputError, match="line 3: the pair 'p' has 3 stories"):
+        pair(third)
+    assert len(pair({"attitude": "neither"})) == 3
+    assert "1 pairs hold more than two stories" in capsys.readouterr().err

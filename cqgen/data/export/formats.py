@@ -6,7 +6,7 @@ from pathlib import Path
 from cqgen.data.export.export_cqbench import Selections, write_cqbench
 from cqgen.data.export.export_hub import write_data_set
 from cqgen.data.files.new_files import new_files
-from cqgen.data.stories import load_stories
+from cqgen.data.stories import load_together
 from cqgen.domain.records import Story
 from cqgen.errors import InputError
 from cqgen.store.storage import write_rows
@@ -18,7 +18,7 @@ def export(sources: Sequence[str], form: str, out: Path, selections: Selections)
     """Write the stories of all `sources` to `out`, and return them."""
     if form not in FORMATS:
         raise InputError(f"--format {form} is unknown. Choose one of {', '.join(FORMATS)}.")
-    stories = _joined(sources)
+    stories = load_together(sources)
     with new_files(out) as made:
         if form == "jsonl":
             write_rows(made, stories)
@@ -26,20 +26,6 @@ def export(sources: Sequence[str], form: str, out: Path, selections: Selections)
             write_data_set(made, _by_split(stories), sources)
         else:
             write_cqbench(made, _by_split(stories), selections)
-    return stories
-
-
-def _joined(sources: Sequence[str]) -> list[Story]:
-    seen: dict[str, str] = {}
-    stories = []
-    for source in sources:
-        for story in load_stories(source):
-            if story.id in seen:
-                raise InputError(
-                    f"the id {story.id!r} is in both {seen[story.id]} and {source}. Export them one by one."
-                )
-            seen[story.id] = source
-            stories.append(story)
     return stories
 
 
