@@ -11,6 +11,7 @@ from cqgen.generate.calibration.calibrate import OUTRIGHT, calibrate
 from cqgen.generate.calibration.defects import planted, sites
 from cqgen.generate.pipeline import generate
 from cqgen.generate.settings import CalibrateSettings, GenerateSettings
+from cqgen.report.render.export import write_markdown
 from cqgen.store.storage import read_json, read_rows
 
 
@@ -30,14 +31,14 @@ def sound_set(tmp_path, server, name="sound", checker="checker"):
     return generate(GenerateSettings.parse(settings | models), tmp_path / name)["generate"]
 
 
-def rates_of(tmp_path, change):
+def rates_of(tmp_path, change, **instead):
     def check(prompt):
         verdicts = json.loads(stagehands.check(prompt))["verdicts"]
         return json.dumps({"verdicts": [verdict | change for verdict in verdicts]})
 
     with serve(crew()) as server:
         sound_set(tmp_path, server)
-    with serve(with_outright(crew(check=check))) as server:
+    with serve(with_outright(crew(check=check, **instead))) as server:
         models = {"writer": server.model(), "checker": server.model()}
         settings = CalibrateSettings.parse({"stories": str(tmp_path / "sound"), "defects": 10} | models)
         return calibrate(settings, tmp_path / "calibrate")["calibrate"]
@@ -61,6 +62,32 @@ def test_rates_of_a_perfect_a_lax_a_harsh_and_a_half_blind_checker(
     assert rates["false_alarm"]["value"] == false_alarm
     assert rates["balanced_accuracy"]["value"] == pytest.approx(balanced)
     assert rates["catch"]["all"]["low"] < rates["catch"]["all"]["high"]
+
+
+@pytest.mark.parametrize(("reads", "false_alarm"), [(True, 0), (False, 1)])
+def test_the_blind_reading_has_rates_of_its_own(tmp_path, reads, false_alarm):
+    def blind(prompt):
+        readings = json.loads(stagehands.blind(prompt))["readings"]
+        return json.dumps({"readings": [one if reads else one | {"turns": []} for one in readings]})
+
+    rates = rates_of(tmp_path, {"stated_in": []}, blind=blind)
+    assert (rates["false_alarm"]["value"], rates["no_verdict"]) == (0, 0)
+    assert [rate["value"] for rate in rates["blind"]["catch"].values()] == [1, 1]
+    assert (
+        rates["blind"]["false_alarm"]["value"] == rates["with_blind"]["false_alarm"]["value"] == false_alarm
+    )
+    assert rates["with_blind"]["catch"]["all"]["value"] == pytest.approx(2 / 3 if reads else 1)
+    shown = write_markdown(tmp_path / "calibrate", tmp_path / "report.md").read_text()
+    assert f"| blind reading, false alarms | {rates['false_alarm']['n']} | {false_alarm}.000 [" in shown
+
+
+def test_a_blind_reading_that_guesses_lets_wrong_labels_through(tmp_path):
+    def blind(prompt):
+        readings = json.loads(stagehands.blind(prompt))["readings"]
+        return json.dumps({"readings": [one | {"turns": [0], "answer": "agree"} for one in readings]})
+
+    caught = rates_of(tmp_path, {}, blind=blind)["blind"]["catch"]
+    assert 0 < caught["missing"]["value"] < 1 and 0 < caught["mislabelled"]["value"] < 1
 
 
 def test_a_checker_with_no_usable_reply_gets_no_rates(tmp_path):

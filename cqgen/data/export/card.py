@@ -10,7 +10,9 @@ import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from cqgen.data.stories import story_file
+from cqgen.domain.error_rates import named_rates
 from cqgen.domain.records import Checks, Story
+from cqgen.domain.text import printable
 from cqgen.errors import InputError
 from cqgen.store.storage import read_json
 
@@ -23,7 +25,7 @@ def card(splits: Mapping[str, Sequence[Story]], files: Mapping[str, str], source
     values = [value for story in stories for value in story.values]
     data_files = [{"split": split, "path": path} for split, path in files.items()]
     header = {
-        "language": sorted({story.language for story in stories}),
+        "language": sorted({printable(story.language) for story in stories}),
         "task_categories": ["multiple-choice"],
         "tags": ["synthetic", "cqgen", "cultural-values"],
         "configs": [{"config_name": "default", "data_files": data_files}],
@@ -55,7 +57,7 @@ def card(splits: Mapping[str, Sequence[Story]], files: Mapping[str, str], source
 
 def _as_text(value: Any) -> str:
     """A story file must not be able to add links, HTML or table cells to the card."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(_without_address(str(value)).split()))
+    return _MARKUP.sub(r"\\\g<0>", " ".join(_without_address(printable(str(value))).split()))
 
 
 def _without_address(text: str) -> str:
@@ -79,9 +81,7 @@ def _calibration(source: str) -> dict[str, Any] | None:
         found = (metrics.get("generate") or metrics.get("check") or {}).get("calibration")
         if not found:
             return None
-        rates = {f"caught: {kind}": rate for kind, rate in found["catch"].items()}
-        rates |= {"false alarms": found["false_alarm"], "balanced accuracy": found["balanced_accuracy"]}
-        return {"checker": found["checker"], "rates": [_rate(*entry) for entry in rates.items()]}
+        return {"checker": found["checker"], "rates": [_rate(*entry) for entry in named_rates(found).items()]}
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{file} is not as cqgen writes it ({error!r}). Repeat the command that made the run."

@@ -10,7 +10,7 @@ from cqgen.errors import CqgenError, InputError
 from cqgen.generate.calibration import calibrations
 from cqgen.generate.calibration.defects import CAUGHT_BY, Site, planted, sites
 from cqgen.generate.checks.checkers import open_checker, require_language
-from cqgen.generate.checks.findings import Findings, finding_rows, tally
+from cqgen.generate.checks.findings import CHECKS, Finding, Findings, finding_rows, tally
 from cqgen.generate.settings import CalibrateSettings
 from cqgen.generate.shapes import Strict
 from cqgen.models import Request, open_model, user
@@ -33,9 +33,7 @@ class Outright(Strict):
 def calibrate(settings: CalibrateSettings, out: Path) -> dict[str, Any]:
     """Check planted and sound stories into `out`, and return the content of its metrics.json."""
     prompts = Prompts(settings.prompts)
-    stories = [story for source in settings.stories for story in story_files.load_stories(source)]
-    if len({story.id for story in stories}) < len(stories):
-        raise InputError(f"story ids repeat across {', '.join(settings.stories)}. Calibrate on one of them.")
+    stories = story_files.load_together(settings.stories)
     require_language(settings, {story.language for story in stories})
     chosen = sites(stories, settings.defects, settings.seed)
     if lacking := [kind for kind in CAUGHT_BY if all(site.kind != kind for site in chosen)]:
@@ -52,7 +50,7 @@ def calibrate(settings: CalibrateSettings, out: Path) -> dict[str, Any]:
         with open_checker(settings, run, prompts) as checker:
             # In a fixed shuffle, so that a reader of a batch file cannot tell a case's kind by its place.
             order = sorted(cases, key=lambda case: digest(case.id))
-            findings = tally(checker.check(order, range(settings.votes), blind=False))
+            findings = tally(checker.check(order, range(settings.votes)))
         write_rows(
             out / "cases.jsonl",
             (
@@ -65,7 +63,7 @@ def calibrate(settings: CalibrateSettings, out: Path) -> dict[str, Any]:
             "key": calibrations.key(run, prompts),
             "votes": settings.votes,
         }
-        result |= rates(chosen, sound, findings)
+        result |= rates(chosen, sound, findings) | blind_rates(chosen, sound, findings)
         if result["balanced_accuracy"] is None:
             raise CqgenError(
                 f"{settings.checker.name} gave too few usable verdicts; {out / 'cases.jsonl'} says "
@@ -78,7 +76,10 @@ def calibrate(settings: CalibrateSettings, out: Path) -> dict[str, Any]:
 
 
 def rates(chosen: Sequence[Site], sound: Sequence[Story], findings: Findings) -> dict[str, Any]:
-    """A defect is caught by its own check alone. A sound value raises a false alarm by failing any."""
+    """The rates of the three checks that are told the label.
+
+    A defect is caught by its own check alone. A sound value raises a false alarm by failing any.
+    """
     defects = [
         (site.kind, site.story.cluster, getattr(findings[site.id][site.index], CAUGHT_BY[site.kind]))
         for site in chosen
@@ -113,6 +114,41 @@ def rates(chosen: Sequence[Site], sound: Sequence[Story], findings: Findings) ->
         },
         "balanced_accuracy": intervals.estimate(balanced, caught + cleared) if caught and cleared else None,
         "no_verdict": len(defects) - len(caught) + len(values) - len(judged),
+    }
+
+
+def blind_rates(chosen: Sequence[Site], sound: Sequence[Story], findings: Findings) -> dict[str, Any]:
+    """The rates of the blind reading alone, and of all four checks, which together decide a label."""
+    defects = [(site.story.cluster, findings[site.id][site.index]) for site in chosen]
+    missing = [case for site, case in zip(chosen, defects, strict=True) if site.kind == "missing"]
+    values = [(story.cluster, finding) for story in sound for finding in findings[story.id]]
+    # The reading is not told the label, so that of a sound story also shows whether the twin's would pass.
+    wrong = {
+        (site.story.id, site.index): {
+            "cluster": site.story.cluster,
+            "hit": read.read_as != site.twin_value.attitude,
+        }
+        for site in chosen
+        if site.twin_value.attitude != site.value.attitude
+        and (read := findings[site.story.id][site.index]).recovered is not None
+    }
+
+    def failing(cases: Sequence[tuple[str, Finding]], checks: Sequence[str]) -> dict[str, Any] | None:
+        return _rate(
+            [
+                {"cluster": cluster, "hit": not finding.passes(checks)}
+                for cluster, finding in cases
+                if all(getattr(finding, check) is not None for check in checks)
+            ]
+        )
+
+    return {
+        "blind": {
+            "catch": {"missing": failing(missing, ["recovered"]), "mislabelled": _rate([*wrong.values()])},
+            "false_alarm": failing(values, ["recovered"]),
+            "no_verdict": sum(finding.recovered is None for _, finding in defects + values),
+        },
+        "with_blind": {"catch": {"all": failing(defects, CHECKS)}, "false_alarm": failing(values, CHECKS)},
     }
 
 

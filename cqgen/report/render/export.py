@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from cqgen.domain.text import printable
 from cqgen.errors import InputError
 from cqgen.report.document import Cell, Interval, P, Table, text_of
 from cqgen.report.render.spreadsheets import inert
@@ -89,4 +90,4 @@ def _markdown(table: Table) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))

@@ -2,10 +2,12 @@
 
 import re
 
+from cqgen.domain.text import printable
+
 # Where lists are separated by semicolons, a spreadsheet also starts a cell after one, or on a new line.
 _FORMULA = re.compile(r"(?:^|(?<=[;\n\r]))(?=[\s\"]*[=+\-@＝＋－＠])|^(?=[\t\r])")
 
 
 def inert(text: str) -> str:
-    """A CSV cell, with `'` before anything that a spreadsheet would run as a formula."""
-    return _FORMULA.sub("'", text)
+    """A CSV cell, with no control characters, and `'` before anything that would run as a formula."""
+    return _FORMULA.sub("'", printable(text))

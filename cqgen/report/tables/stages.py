@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from cqgen.domain.error_rates import named_rates
 from cqgen.report.document import Cell, Table, score
 from cqgen.report.wording import label
 from cqgen.store.runs import Manifest
@@ -37,15 +38,17 @@ def _stories(metrics: Metrics) -> Iterator[Table]:
 
 
 def _calibration(metrics: Metrics) -> Iterator[Table]:
-    rates = {f"caught: {name}": rate for name, rate in metrics["catch"].items()}
-    rates |= {"false alarms": metrics["false_alarm"], "balanced accuracy": metrics["balanced_accuracy"]}
+    blind = "The blind reading was not measured."
+    if "blind" in metrics:
+        blind = f"With none from the blind reading: {metrics['blind']['no_verdict']}."
     yield Table(
         "The checker's error rates",
         ["measure", "cases", "rate [95% interval]"],
-        [[name, (rate or {}).get("n"), score(rate)] for name, rate in rates.items()],
+        [[name, (rate or {}).get("n"), score(rate)] for name, rate in named_rates(metrics).items()],
         f"Checker: {metrics['checker']}. Votes: {metrics.get('votes', 1)}. Cases with no verdict, left out: "
-        f"{metrics.get('no_verdict', 0)}. A balanced accuracy of 0.5 is guessing. The rates are for planted "
-        "defects; on other stories or languages they may differ.",
+        f"{metrics.get('no_verdict', 0)}. {blind} Rows that name no check are for the three that are told "
+        "the label. A balanced accuracy of 0.5 is guessing. The rates are for planted defects; on other "
+        "stories or languages they may differ.",
     )
 
 
