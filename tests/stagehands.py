@@ -21,6 +21,13 @@ SUBJECTS = [
     "quilts",
 ]
 PADDING = "and so the afternoon went by"
+SMALL_TALK = [
+    PADDING,
+    "then the kettle began to sing",
+    "someone had left the gate open",
+    "it looked like rain by four",
+    "the last bus was late again",
+]
 
 
 def survey(folder, count=8):
@@ -56,7 +63,7 @@ def listed(prompt):
 
 def write(prompt, flaw=""):
     cast = re.search(r"Speakers: (.*?)\. All", prompt)[1].split(", ")
-    turns = [{"speaker": name, "text": PADDING} for name in cast]
+    turns = [{"speaker": name, "text": text} for name, text in zip(cast, SMALL_TALK, strict=False)]
     for position, (number, line) in enumerate(listed(prompt)):
         speaker, attitude = line.split(": ")
         extra = f" <{number}|{flaw}>" if flaw and position == 0 else ""

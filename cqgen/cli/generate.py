@@ -51,16 +51,28 @@ def values(
     print(f"\n{len(statements)} statements")
 
 
+def _only(flag: str, given: list[str] | None) -> str | None:
+    """The one value of a flag that people may repeat, and whose last value would then win in silence."""
+    if given and len(set(given)) > 1:
+        raise InputError(
+            f"a run takes one {flag}, not {' and '.join(given)}. Generate each into a folder of its own; "
+            "`cqgen export` joins them."
+        )
+    return given[0] if given else None
+
+
 @app.command(cls=TakesRay)
 def generate(
     out: Annotated[Path | None, typer.Option(help="The run folder. The same command resumes it.")] = None,
     stories: Annotated[int | None, typer.Option(help="How many, twins included. More extends a run.")] = None,
-    source: Annotated[str | None, typer.Option("--values", metavar="SOURCE", help=SOURCE_HELP)] = None,
+    source: Annotated[list[str] | None, typer.Option("--values", metavar="SOURCE", help=SOURCE_HELP)] = None,
     regime: Annotated[
         list[str] | None,
         typer.Option(metavar="random|category|multiple", help="Default: random. May repeat."),
     ] = None,
-    language: Annotated[str | None, typer.Option(help="A code such as zh or th. Default: en.")] = None,
+    language: Annotated[
+        list[str] | None, typer.Option(help="A tag such as zh or en-NG. Default: en.")
+    ] = None,
     writer: Writer = None,
     checker: Checker = None,
     votes: Votes = None,
@@ -85,9 +97,9 @@ def generate(
         raise InputError("say how many stories to write with --stories N.")
     flags = {
         "stories": stories,
-        "values": source,
+        "values": _only("--values", source),
         "regime": regime or None,
-        "language": language,
+        "language": _only("--language", language),
         "writer.name": writer,
         "checker.name": checker,
         "votes": votes,
@@ -137,7 +149,8 @@ def calibrate(
     out: Out,
     checker: Checker = None,
     stories: Annotated[
-        str | None, typer.Option(metavar="STORIES", help="Sound twins to plant in. Default: the starter's.")
+        list[str] | None,
+        typer.Option(metavar="STORIES", help="Sound twins to plant in. Default: the starter's."),
     ] = None,
     writer: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Words the explicit defects; needed with --stories.")
@@ -155,7 +168,7 @@ def calibrate(
 
     flags = {
         "checker.name": checker,
-        "stories": stories,
+        "stories": stories or None,
         "writer.name": writer,
         "defects": defects,
         "votes": votes,

@@ -43,7 +43,7 @@ def check(settings: CheckSettings, out: Path) -> dict[str, Any]:
 
         in_chunks(left, work, save, [settings.checker], _CHUNK)
         checked = [value for row in rows for value in Story.model_validate(row).values]
-        funnel = Funnel(checked)
+        funnel = Funnel(value.attitude for value in checked)
         for value in checked:
             funnel.add(value, kept=all(getattr(value.checks, name) for name in CHECKS))
         for message in funnel.cautions():

@@ -13,8 +13,9 @@ from cqgen.store.runs import Run
 class Funnel:
     """Each stage counts the values that passed it and every stage before it."""
 
-    def __init__(self, planned: Iterable[Value]) -> None:
-        self._wanted = Counter(value.attitude for value in planned)
+    def __init__(self, planned: Iterable[str]) -> None:
+        """`planned` holds the attitude of each value."""
+        self._wanted = Counter(planned)
         self._reached = Counter({"planned": self._wanted.total()})
         self._kept: Counter[str] = Counter()
         self._unjudged = 0

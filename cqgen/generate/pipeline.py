@@ -1,10 +1,13 @@
 """`cqgen generate`: from a survey to a folder of checked stories."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from cqgen.console import warn
+from cqgen.data.splits import split_of
 from cqgen.domain.records import Story, Value
 from cqgen.errors import CqgenError
 from cqgen.generate.calibration import calibrations
@@ -12,8 +15,9 @@ from cqgen.generate.checks.checkers import open_checker
 from cqgen.generate.checks.findings import Checker
 from cqgen.generate.chunks import in_chunks
 from cqgen.generate.funnel import Funnel, cost
+from cqgen.generate.identity import Namer, plan_id
 from cqgen.generate.loop import Loop
-from cqgen.generate.plan import CASTS, Plan
+from cqgen.generate.plan import CASTS, Plan, plan
 from cqgen.generate.prepare import Prepared, prepare
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.writers.interface import Writer
@@ -26,7 +30,7 @@ from cqgen.report.render.html import write_report
 from cqgen.store.hashing import digest, file_digest
 from cqgen.store.runs import Changed, Run, open_run
 from cqgen.store.spool import Spool
-from cqgen.store.storage import Rows, read_rows, write_json, write_rows
+from cqgen.store.storage import Row, read_rows, write_json, write_rows
 
 _CHUNK = 128
 """Pairs in one pass of the loop, for each worker."""
@@ -39,7 +43,7 @@ def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
 
 
 def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[str, Any]:
-    settings, plans = prepared.settings, prepared.plans
+    settings = prepared.settings
     prompts = Prompts(settings.prompts)
     inputs = {
         "values": digest(prepared.statements),
@@ -49,53 +53,69 @@ def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[st
     with open_run(out, "generate", settings, inputs) as run:
         for message in prepared.notes:
             _remark(run, message)
+        plans = _keeping_splits(prepared, run)
         _write_missing(plans, settings, prompts, run, cluster)
         metrics = _finish(plans, settings, prompts, run)
     write_report(out)
     return metrics
 
 
+def _keeping_splits(prepared: Prepared, run: Run) -> Sequence[Plan]:
+    """The plans, under the rule that a statement stays in the split in which this run has a story on it."""
+    settings = prepared.settings
+    used = {
+        value["statement"]: row["split"]
+        for row in (read_rows(run.folder / "stories.jsonl") if settings.splits else ())
+        for value in _planned_in(row)
+    }
+    if all(
+        used[s.statement] == split_of(s, settings.splits) for s in prepared.statements if s.statement in used
+    ):
+        return prepared.plans
+    declared = [
+        s.model_copy(update={"split": used[s.statement]}) if s.statement in used else s
+        for s in prepared.statements
+    ]
+    return plan(declared, settings)
+
+
+def _planned_in(story: Row) -> list[Row]:
+    return [*story["values"], *story.get("dropped", ())]
+
+
 def _write_missing(
     plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts, run: Run, cluster: Cluster | None
 ) -> None:
     stories, failures = run.rows("stories.jsonl"), run.rows("unwritten.jsonl")
-    planned = {key for plan in plans for key in plan.planned}
-    if extra := sum(row["id"] not in planned for rows in (stories, failures) for row in rows):
+    done = {plan_id(row["id"]) for rows in (stories, failures) for row in rows}
+    if extra := len(done.difference(key for one in plans for key in one.planned)):
         raise Changed(
             f"{run.folder} holds {extra} stories beyond --stories {settings.stories}; a run can only grow."
         )
-    left = Spool(
-        one for one in plans if any(key not in stories and key not in failures for key in one.planned)
-    )
+    left = Spool(one for one in plans if not done.issuperset(one.planned))
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
     size = _CHUNK * (cluster.placement.workers if cluster else 1)
     with (
         open_model(settings.writer, run, "writer", settings.seed, cluster) as model,
         open_checker(settings, run, prompts, cluster) as checker,
+        closing(Namer(run, stories)) as namer,
     ):
         loop = Loop(_writer(model, checker, prompts, settings), checker, settings, run.rows("history.jsonl"))
 
         def write(chunk: Sequence[Plan]) -> dict[str, Story | None]:
             written = loop.run(chunk)
-            _drop_false_twins(chunk, written, stories)
             return {key: written.get(key) for one in chunk for key in one.planned}
 
         def save(written: dict[str, Story | None]) -> None:
-            for key, story in written.items():
+            for key, story in namer.named(written).items():
+                if key in done:
+                    continue
                 if story:
                     stories.append(story.model_copy(update={"origin": origin}))
                 else:
                     failures.append({"id": key})
 
         in_chunks(left, write, save, [settings.writer, settings.checker], size)
-
-
-def _drop_false_twins(plans: Sequence[Plan], written: dict[str, Story], stored: Rows) -> None:
-    """A twin that is added later comes from its story's cached replies. Without those, it is no twin."""
-    late = {one.id: one.twin_id for one in plans if one.id in stored and one.id in written}
-    for row in stored if late else ():
-        if row["id"] in late and Story.model_validate(row).turns != written[row["id"]].turns:
-            written.pop(late[row["id"]], None)
 
 
 def _writer(model: Model, checker: Checker, prompts: Prompts, settings: GenerateSettings) -> Writer:
@@ -110,7 +130,14 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
         write_rows(
             run.folder / f"{split}.jsonl", (row for row in read_rows(path) if row.get("split") == split)
         )
-    funnel = Funnel(value for plan in plans for values in plan.planned.values() for value in values)
+    stored = {plan_id(row["id"]) for row in read_rows(path)}
+    unwritten = (values for one in plans for key, values in one.planned.items() if key not in stored)
+    funnel = Funnel(
+        chain(
+            (value["attitude"] for row in read_rows(path) for value in _planned_in(row)),
+            (value.attitude for values in unwritten for value in values),
+        )
+    )
     written = labelled = 0
     for row in read_rows(path):
         written += 1

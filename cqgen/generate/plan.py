@@ -1,6 +1,7 @@
 """Decide each pair's statements, attitudes, cast and setting, before any model is asked."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from babel import Locale
 
 from cqgen.console import warn
 from cqgen.data.splits import most_behind, near_duplicates, split_statements
@@ -19,6 +21,8 @@ from cqgen.store.hashing import rng_for
 from cqgen.store.spool import Spool
 
 CASTS = Path(__file__).with_name("casts.yaml")
+_PLACE_NAMES = {"GB": "Britain", "UK": "Britain", "TR": "Turkey"}
+"""Where the casts call a country otherwise than Babel does."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,8 @@ class _Planner:
         self._settings = settings
         self._pools: dict[Any, list[Statement]] = {None: list(statements)}
         if settings.splits:
-            self._pools = {**split_statements(statements, settings.splits, settings.seed)}
+            self._pools = {**_split_pools(statements, settings)}
+        self._shares = {split: share for split, share in settings.splits.items() if self._pools[split]}
         self._casts = yaml.safe_load(CASTS.read_bytes())
         self._places, self._language_name = _places(self._casts["places"], settings.language)
         self._pairs: Counter[Any] = Counter()
@@ -90,7 +95,7 @@ class _Planner:
     def next(self, pair: str, twin: bool) -> Plan:
         settings = self._settings
         rng = rng_for("plan", settings.seed, pair)
-        split = most_behind(settings.splits, self._pairs) if settings.splits else None
+        split = most_behind(self._shares, self._pairs) if self._shares else None
         regimes = settings.test_regime if split == "test" and settings.test_regime else settings.regime
         regime = regimes[self._pairs[split] % len(regimes)]
         self._pairs[split] += 1
@@ -169,15 +174,42 @@ class _Planner:
         return choice
 
 
+def _split_pools(statements: Sequence[Statement], settings: GenerateSettings) -> dict[Split, list[Statement]]:
+    pools = split_statements(statements, settings.splits)
+    fix = "Add statements, or place some with a `split` column."
+    for split in (split for split, pool in pools.items() if not pool):
+        problem = f"none of the {len(statements)} statements of {settings.values} falls in the {split} split"
+        if split != "validation" or not any(pools.values()):
+            raise InputError(f"{problem}. {fix}")
+        warn(f"{problem}, which gets no stories. {fix}")
+    placed = {statement.statement for pool in pools.values() for statement in pool}
+    if left := [statement.statement for statement in statements if statement.statement not in placed]:
+        warn(
+            f"{len(left)} statements are left out, such as {left[0][:200]!r}: each rewords one in another "
+            "split, or declares a split that is not made. A `split` column can put rewordings together."
+        )
+    return pools
+
+
 def _places(places: list[dict[str, Any]], language: str) -> tuple[list[dict[str, Any]], str]:
-    """Where a story in this language can be set, and the language's name."""
-    wanted = language.casefold().replace("_", "-").partition("-")[0]
-    if wanted in ("en", "english"):
-        return places, "English"
+    """Where a story in this language can be set, and the language's name. A region in its tag decides."""
+    wanted, *subtags = language.casefold().replace("_", "-").split("-")
     native = [p for p in places if wanted in [name.casefold() for name in p.get("language", [])]]
-    if native:
-        name = native[0]["language"][1] + (f" ({language})" if wanted != language.casefold() else "")
-        return [place | {"names": place.get("native", place["names"])} for place in native], name
+    name = native[0]["language"][1] + (f" ({language})" if subtags else "") if native else None
+    native = [place | {"names": place.get("native", place["names"])} for place in native]
+    region = next((tag.upper() for tag in subtags if re.fullmatch(r"[a-z]{2}|\d{3}", tag)), None)
+    if wanted in ("en", "english"):
+        if not region:
+            return places, "English"
+        name = f"English ({language})"
+    elif native and not region:
+        return native, name or language
+    name = name or f"the language {language!r}"
+    setting = f"a place where {name} is spoken"
+    if region:
+        if not (setting := _PLACE_NAMES.get(region) or Locale("en").territories.get(region, "")):
+            raise InputError(f"{language!r} names no known region. Write a tag such as en-NG or pt-BR.")
+        if listed := [p for p in (*native, *places) if p["place"].removeprefix("the ") == setting]:
+            return listed[:1], name
     warn(f"no cast is listed for the language {language!r}, so its characters get names from elsewhere.")
-    name = f"the language {language!r}"
-    return [place | {"place": f"a place where {name} is spoken"} for place in places], name
+    return [place | {"place": setting} for place in native or places], name

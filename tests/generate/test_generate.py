@@ -8,9 +8,10 @@ import stagehands
 from stagehands import crew, step_of, survey
 from support import completion, cqgen, prompt_of, serve
 
-from cqgen.data.stories import load_stories
+from cqgen.data.stories import load_stories, load_together
 from cqgen.errors import CqgenError, InputError, WaitingForBatch
 from cqgen.generate.check import check
+from cqgen.generate.identity import plan_id
 from cqgen.generate.pipeline import generate
 from cqgen.generate.prepare import prepare
 from cqgen.generate.preview import preview
@@ -243,7 +244,7 @@ def test_a_twin_is_never_made_from_another_draft_than_the_stored_story(tmp_path,
         generate(settings(tmp_path, server, stories=1), tmp_path / "run")
         monkeypatch.setenv("CQGEN_CACHE", str(tmp_path / "empty"))
         generate(settings(tmp_path, server, stories=2), tmp_path / "run")
-    assert [story.id for story in load_stories(str(tmp_path / "run"))] == ["s0001a"]
+    assert [plan_id(story.id) for story in load_stories(str(tmp_path / "run"))] == ["s0001a"]
     assert "1 of 2 stories could not" in str(read_json(tmp_path / "run" / "manifest.json")["notes"])
 
 
@@ -294,3 +295,75 @@ def test_two_vllm_engines_share_the_gpu():
     checker = {"name": "vllm:b", "engine": {"gpu_memory_utilization": 0.3}}
     chosen = prepare(GenerateSettings.parse({"stories": 1, "writer": "vllm:a", "checker": checker})).settings
     assert [spec.engine["gpu_memory_utilization"] for spec in (chosen.writer, chosen.checker)] == [0.45, 0.3]
+
+
+def reworded(change):
+    """A writer whose first draft's turns go through `change`."""
+
+    def write(prompt):
+        turns = json.loads(stagehands.write(prompt))["turns"]
+        return json.dumps({"turns": turns if "An earlier reply" in prompt else change(turns)})
+
+    return crew(write=write)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (lambda turns: turns + [turns[0] | {"text": "Quite."}] * 38, "repeats itself"),
+        (lambda turns: [*turns, turns[0] | {"text": "and round " * 20}], "repeats itself"),
+        (lambda turns: [*turns, turns[0] | {"text": f"{turns[1]['speaker']}: Hm."}], "one speaker's words"),
+    ],
+)
+def test_a_story_that_loops_or_mixes_its_speakers_is_asked_for_again(tmp_path, change, complaint):
+    (story,), _, server = run(tmp_path, reworded(change), stories=1)
+    assert complaint in prompt_of(server.bodies[1]) and len(story.turns) == len(story.speakers) + 3
+
+
+def test_a_turn_holds_neither_its_speakers_name_nor_escape_bytes(tmp_path):
+    def labelled(turns):
+        return [t | {"text": f"{t['speaker']}: **{t['speaker']}:** \x1b[31m{t['text']}"} for t in turns]
+
+    (story,), _, server = run(tmp_path, reworded(labelled), stories=1)
+    assert story.turns[0].text == stagehands.PADDING and steps(server)["write"] == 1
+
+
+def test_two_sets_join_and_a_repeated_one_says_so(tmp_path):
+    with serve(crew()) as server:
+        for name, seed in (("one", 0), ("one", 0), ("two", 1), ("again", 0)):
+            generate(settings(tmp_path, server, seed=seed), tmp_path / name)
+    notes = {name: read_json(tmp_path / name / "manifest.json")["notes"] for name in ("one", "two", "again")}
+    assert notes["one"] == notes["two"] == []
+    assert f"repeat those written to {tmp_path / 'one'}," in notes["again"][0]
+    joined = load_together([str(tmp_path / "one"), str(tmp_path / "two")])
+    assert (len({story.id for story in joined}), len({story.pair for story in joined})) == (4, 2)
+    with pytest.raises(InputError, match="is in both"):
+        load_together([str(tmp_path / "one"), str(tmp_path / "again")])
+
+
+def test_a_run_with_bare_ids_resumes_under_them(tmp_path):
+    path = tmp_path / "run" / "stories.jsonl"
+    with serve(crew()) as server:
+        generate(settings(tmp_path, server, stories=3), path.parent)
+        bare = [row | {key: plan_id(row[key]) for key in ("id", "pair")} for row in read_rows(path)]
+        write_rows(path, bare)
+        generate(settings(tmp_path, server, stories=4), path.parent)
+    *earlier, twin = read_rows(path)
+    assert earlier == bare and (twin["id"], twin["pair"]) == ("s0002b", "s0002")
+
+
+def test_a_resumed_run_keeps_statements_in_the_splits_of_its_stories(tmp_path):
+    path, splits = tmp_path / "run" / "stories.jsonl", {"train": 1, "test": 1}
+    with serve(crew()) as server:
+        generate(settings(tmp_path, server, stories=4, splits=splits), path.parent)
+        other = {"train": "test", "test": "train"}
+        write_rows(path, [row | {"split": other[row["split"]]} for row in read_rows(path)])
+        generate(settings(tmp_path, server, stories=12, splits=splits), path.parent)
+    stories = load_stories(str(path))
+    used = {(value.statement, story.split) for story in stories for value in story.values}
+    assert len(stories) == 12 and len(used) == len(dict(used))
+
+
+def test_a_second_language_is_not_dropped_in_silence():
+    done = cqgen("generate", "--stories", 2, "--language", "zh", "--language", "th", "--dry-run", status=2)
+    assert "one --language, not zh and th" in done.stderr

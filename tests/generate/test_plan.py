@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import chi2_contingency
+from scipy.stats import chi2_contingency, chisquare
 
 from cqgen.data.bank import load_bank
 from cqgen.data.splits import near_duplicates, overlap, split_statements
@@ -76,12 +76,42 @@ def test_another_language_gets_its_own_setting_and_names(language, place, script
 
 
 @pytest.mark.parametrize(
+    ("language", "place"),
+    [
+        ("en-NG", "Nigeria"),
+        ("en_gb", "Britain"),
+        ("en-US", "the United States"),
+        ("es-PE", "Peru"),
+        ("fr-CA", "Canada"),
+        ("pt-PT", "Portugal"),
+        ("zh-Hant-TW", "Taiwan"),
+    ],
+)
+def test_a_region_in_the_tag_is_where_stories_are_set(language, place):
+    made = plans(stories=10, language=language)
+    assert {one.setting.rpartition(", in ")[2] for one in made} == {place}
+    assert language in made[0].language_name
+
+
+def test_an_unknown_region_is_refused():
+    with pytest.raises(InputError, match="no known region"):
+        plans(stories=1, language="en-XY")
+
+
+@pytest.mark.parametrize(
     ("first", "second", "same"),
     [
         ("Work is a duty towards society.", "Working is a duty to society", True),
         ("Men make better leaders than women.", "On the whole, men make better leaders than women do", True),
         ("Children should obey their parents.", "Their parents should be obeyed by children.", True),
         ("工作是对社会的责任。", "工作是对社会的一种责任", True),
+        ("Divorce is justifiable.", "Is divorce ever justified?", True),
+        ("Divorce is wrong in every case. Do you agree?", "Divorce is wrong in every case. Agreed?", True),
+        (
+            "How much confidence have you in it? The police",
+            "How much confidence have you in it? The press",
+            False,
+        ),
         ("Work is a duty towards society.", "Sixteen-year-olds should have the vote.", False),
         ("People should pay their taxes.", "People should love their neighbours.", False),
     ],
@@ -91,18 +121,55 @@ def test_near_duplicates(first, second, same):
     assert overlap([first], [second]) == ([second] if same else [])
 
 
-@given(st.integers(0, 1000))
-def test_a_rewording_follows_its_statement_into_a_split(seed):
-    statements = load_bank()[:9]
-    reworded = [
-        s.model_copy(update={"statement": f"On the whole, {s.statement.lower()}"}) for s in statements
-    ]
-    dealt = split_statements(statements + reworded, {"train": 0.9, "validation": 0.05, "test": 0.05}, seed)
-    assert all(dealt.values()) and sum(map(len, dealt.values())) == 18
-    for part in dealt.values():
-        assert all(
-            (first in part) == (second in part) for first, second in zip(statements, reworded, strict=True)
-        )
+SHARES = {"train": 0.6, "validation": 0.1, "test": 0.3}
+
+
+def about(*texts, **fields):
+    return [Statement(statement=text, options=("a", "b"), **fields) for text in texts]
+
+
+def splits_of(statements):
+    return {s.statement: split for split, part in split_statements(statements, SHARES).items() for s in part}
+
+
+def test_a_rewording_follows_its_statement_into_a_split():
+    texts = [s.statement for s in load_bank()[:30]]
+    pairs = [(text, f"On the whole, {text.lower()}") for text in texts]
+    for act in ("divorce", "lying", "theft", "abortion", "bribery", "war", "smacking", "gambling"):
+        pairs.append((f"{act.title()} is justifiable.", f"Is {act} ever justified?"))
+    splits = splits_of(about(*(text for pair in pairs for text in pair)))
+    assert set(splits.values()) == set(SHARES)
+    assert all(splits[first] == splits[second] for first, second in pairs)
+
+
+def test_a_looser_rewording_never_lands_in_another_split():
+    texts = [s.statement for s in load_bank()[:30]]
+    splits = splits_of(about(*texts, *(f"Nowadays {text}" for text in texts)))
+    assert 30 < len(splits) < 60
+    assert all(splits.get(f"Nowadays {text}", splits[text]) == splits[text] for text in texts)
+
+
+@given(st.lists(st.sampled_from(load_bank()), unique=True, max_size=20))
+def test_a_statements_split_depends_on_no_other_row(statements):
+    assert splits_of(statements) == {s.statement: splits_of([s])[s.statement] for s in statements}
+
+
+def test_splits_follow_their_shares_whatever_the_seed():
+    sizes = Counter(splits_of(load_bank()).values())
+    assert sizes.total() == 168 and chisquare([sizes[s] for s in SHARES], [100.8, 16.8, 50.4]).pvalue > 0.01
+    made = [one for seed in (0, 1) for one in plans(stories=100, splits=SHARES, seed=seed)]
+    used = {(value.statement, one.split) for one in made for value in one.values}
+    assert len(used) == len(dict(used))
+
+
+def test_a_declared_split_wins_and_only_validation_may_stay_empty(capsys):
+    statements = about("Tea matters.", split="train") + about("Rain is good.", split="test")
+    settings = GenerateSettings(stories=20, splits=SHARES)
+    made = {(one.values[0].statement, one.split) for one in plan(statements, settings)}
+    assert made == {("Tea matters.", "train"), ("Rain is good.", "test")}
+    assert "validation split, which gets no stories" in capsys.readouterr().err
+    with pytest.raises(InputError, match="falls in the test split"):
+        plan(statements[:1], settings)
 
 
 @given(st.lists(st.sampled_from([True, False, None]), min_size=1, max_size=7))

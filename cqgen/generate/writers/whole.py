@@ -1,11 +1,12 @@
 """A capable model writes a story in one reply, and edits it turn by turn."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from cqgen.domain.records import Story, Turn
 from cqgen.domain.scales import neutral_of
-from cqgen.domain.text import word_count
+from cqgen.domain.text import printable, repetition, word_count
 from cqgen.generate.plan import Plan
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.shapes import Strict
@@ -16,6 +17,8 @@ from cqgen.prompts import Prompts
 
 LENGTH_SLACK = 0.2
 """Models cannot count words. The paper asks for 500 or more and drops stories under 400."""
+MOST_REPETITION = 0.25
+"""A writer that repeats more of a story than this has fallen into a loop."""
 
 
 class _Line(Strict):
@@ -77,13 +80,26 @@ class WholeWriter:
         spoken = {line.speaker.strip().casefold() for line in lines}
         if spoken != set(names):
             raise ValueError(f"the speakers must be exactly {', '.join(plan.cast)}")
+        turns = [_turn(names[line.speaker.strip().casefold()], line.text, plan.cast) for line in lines]
+        if repetition([turn.text for turn in turns]) > MOST_REPETITION:
+            raise ValueError("it repeats itself; every turn must say something new")
         least, most = self._settings.words
-        words = sum(word_count(line.text) for line in lines)
+        words = sum(word_count(turn.text) for turn in turns)
         if not (1 - LENGTH_SLACK) * least <= words <= (1 + LENGTH_SLACK) * most:
             raise ValueError(f"the conversation came to {words} words, and must have {least} to {most}")
-        return [
-            Turn(speaker=names[line.speaker.strip().casefold()], text=line.text.strip()) for line in lines
-        ]
+        return turns
+
+
+def _turn(speaker: str, text: str, cast: Sequence[str]) -> Turn:
+    """The speech alone. A writer may copy the `[3] Name:` that prompts put before it."""
+
+    def label(*names: str) -> str:
+        return rf"\s*(?:\[\d+\] )?\**(?:{'|'.join(map(re.escape, names))})\** ?[:：](?:\*\*)?"
+
+    speech = re.sub(rf"(?i)^(?:{label(speaker)})+", "", printable(text)).strip()
+    if re.search(rf"(?im)^{label(*cast)}", speech):
+        raise ValueError("a turn's text must hold one speaker's words, with no `Name:` before them")
+    return Turn(speaker=speaker, text=speech)
 
 
 def write_request(plan: Plan, prompts: Prompts, settings: GenerateSettings) -> Request:
