@@ -100,7 +100,7 @@ def _unscripted(text: str, named_grades: bool) -> str:
         parts = []
         for part in (*before, asked):
             lead_in = _LEAD_IN.match(part) if before or len(sentences) > 1 else None
-            parts.append(_EACH.sub("", part[lead_in.end() if lead_in else 0 :]).strip())
+            parts.append(_EACH.sub("", part[lead_in.end() if lead_in else 0 :].strip()).strip())
         if parts == [sentence]:
             kept.append(sentence)
             continue

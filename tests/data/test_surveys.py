@@ -140,6 +140,10 @@ def test_the_public_csv_with_unquoted_commas(shared_data):
             "Now I'd like you to look at this card. Please tell me if you approve of...Night buses",
             "Whether you approve of Night buses",
         ),
+        (
+            "As I read some statements, for each one, please tell me if you agree...Tea matters.",
+            "Whether you agree: Tea matters.",
+        ),
         ("For each of these, indicate how often you do it\n\nSwimming", "How often you do it: Swimming"),
         ("On a scale of 0 to 10, how safe is the ferry, where 0 means not at all?", "How safe is the ferry?"),
     ],
