@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from cqgen.data.files.tables import Row
 from cqgen.data.labels import without_markup
+from cqgen.domain.text import printable
 
 Turns = list[dict[str, str]]
 
@@ -40,7 +41,7 @@ def turns_of(row: Row, prose: str) -> Turns:
 
 def split_turns(prose: str) -> Turns:
     """The turns of a conversation. Narration has an empty speaker. Raises ValueError for broken subtitles."""
-    bare = "\n".join(_DIRECTION_MARKS.sub("", prose).strip().splitlines())
+    bare = "\n".join(map(str.strip, _DIRECTION_MARKS.sub("", printable(prose)).strip().splitlines()))
     if bare.startswith("WEBVTT") or _SUBRIP.match(bare):
         return _subtitles(bare)
     lines = _lines(prose)

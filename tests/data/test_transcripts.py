@@ -43,7 +43,7 @@ def read(text):
     return [(turn["speaker"], turn["text"]) for turn in split_turns(text)]
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "  \n"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_keeps_its_speakers(tmp_path, layout, ending):
     assert load(tmp_path, turns=written(layout).replace("\n", ending)) == SAID
