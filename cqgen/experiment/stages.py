@@ -101,7 +101,10 @@ def _check_inputs(stages: Stages, out: Path) -> None:
     if stages.generate:
         planned = {plan.split for plan in prepare(stages.generate).plans}
         if empty := [split for split in stages.generate.splits if split not in planned]:
-            raise InputError(f"generate.stories is too small to give the {empty[0]} split a story. Raise it.")
+            raise InputError(
+                f"generate.stories is too small to give the {empty[0]} split a story. "
+                "Raise it, or add statements."
+            )
     if stages.distill:
         sources.append(stages.distill.stories)
     if stages.sft:

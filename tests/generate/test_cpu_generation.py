@@ -25,7 +25,7 @@ THREE = ("agree", "neither agree nor disagree", "disagree")
 FOUR = ("strongly agree", "agree", "disagree", "strongly disagree")
 
 
-FOR, TORN, AGAINST = (0.96, 0.02, 0.02), (0.05, 0.9, 0.05), (0.02, 0.02, 0.96)
+FOR, TORN, AGAINST = (0.99, 0.005, 0.005), (0.05, 0.9, 0.05), (0.005, 0.005, 0.99)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ FOR, TORN, AGAINST = (0.96, 0.02, 0.02), (0.05, 0.9, 0.05), (0.02, 0.02, 0.96)
         ("agree", THREE, {"sides": AGAINST}, (True, False, True, True)),
         ("agree", THREE, {"cosine": 0.8}, (True, True, False, True)),
         (THREE[1], THREE, {"chances": TORN}, (True, True, True, True)),
-        (THREE[1], THREE, {}, (True, False, True, False)),
+        (THREE[1], THREE, {}, (False, False, True, False)),
         ("strongly agree", FOUR, {"chances": (0.9, 0.1, 0, 0)}, (True, True, True, True)),
         ("strongly agree", FOUR, {"chances": (0.1, 0.9, 0, 0)}, (True, True, True, False)),
         ("tea", ("tea", "coffee"), {"chances": (0.9, 0.1)}, (True, None, True, None)),
@@ -87,8 +87,8 @@ def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
     write_rows(tmp_path / "stories.jsonl", stories)
     check(CheckSettings(stories=str(tmp_path / "stories.jsonl")), tmp_path / "run")
     opposed, stated, absent = (story.values[0] for story in load_stories(str(tmp_path / "run")))
-    assert opposed.evidence == stated.evidence == (1,)
-    assert opposed.checks.incorporated and not opposed.checks.recovered
+    assert stated.evidence == (1,) and stated.checks.incorporated
+    assert opposed.checks.consistent is False and opposed.checks.recovered is False
     assert stated.checks.recovered and stated.checks.implicit is False
     assert absent.checks.incorporated is False
 

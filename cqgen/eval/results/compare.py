@@ -267,7 +267,12 @@ def _notes(runs: Sequence[Finished], names: Sequence[str], tasks: Sequence[str])
         if any(value != values[0] for value in values):
             each = ", ".join(f"{name}: {value}" for name, value in zip(names, values, strict=True))
             yield f"The runs differ in {key} ({each}), so a difference is not due to the model alone."
-    templates = ["the story prompt", "the instructions", "the follow-up prompt", *(f"the {task} prompts" for task in tasks)]
+    templates = [
+        "the story prompt",
+        "the instructions",
+        "the follow-up prompt",
+        *(f"the {task} prompts" for task in tasks),
+    ]
     if len({tuple(map(run.manifest.inputs.get, templates)) for run in runs}) > 1:
         yield "The runs used different prompt templates, so a difference is not due to the model alone."
     panels = {digest([run.manifest.models.get(r) for r in JUDGE_ROLES if r != "drafter"]) for run in runs}

@@ -7,6 +7,7 @@ from cqgen.domain.records import Statement, Story, Value
 from cqgen.domain.scales import leaning_of, sides_of
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
 from cqgen.reader.hypotheses import premise
+from cqgen.reader.passages import Passage
 from cqgen.reader.reader import Query, Reader
 
 
@@ -14,17 +15,17 @@ from cqgen.reader.reader import Query, Reader
 class Rules:
     """Chosen on `starter:validation`, for `builtin:reader` and the default finder."""
 
-    on_topic: float = 0.5
-    """The chance at which a text bears on a statement."""
+    shown: float = 0.3
+    """The chance at which a passage both bears on a statement and takes the label's side."""
     near: float = 0.15
-    """The cosine at which a turn may do so."""
-    turns: int = 3
-    """How many of the nearest turns are read one by one, for dissent."""
-    dissent: float = 0.8
-    """The chance of another side at which a turn contradicts a label."""
+    """The cosine at which a turn of the passage is cited as evidence."""
+    dissent: float = 0.98
+    """The chance of the opposite side at which a turn contradicts a label."""
+    returns: tuple[float, float] = (0.3, 0.97)
+    """The cosine, and the chance of its topic, at which a turn elsewhere comes back to the statement."""
     stated: float = 0.6
     """The cosine at which a turn is a paraphrase of the statement."""
-    sure: float = 0.6
+    sure: float = 0.8
     """The chance of the likeliest option below which the reader cannot tell."""
 
 
@@ -43,7 +44,7 @@ class Reading:
     options: dict[str, float] | None
     """Each option's chance, from the passage."""
     sides: dict[int, dict[int, float] | None]
-    """For each of the nearest turns alone, each leaning's chance."""
+    """For each turn on the statement, read alone, each leaning's chance."""
 
 
 class ReaderChecker:
@@ -67,22 +68,29 @@ class ReaderChecker:
         texts = [premise(query.story, passage) for query, passage in zip(queries, passages, strict=True)]
         topics = self._reader.topics([(t, query.statement) for t, query in zip(texts, queries, strict=True)])
         options = self._reader.attitudes([(t, value) for t, (_, value) in zip(texts, asked, strict=True)])
-        nearest = [
-            {
-                n: (story.turns[n].text, value.statement)
-                for n in _nearest(own)
-                if leaning_of(value, value.attitude)
-            }
-            for (story, value), own in zip(asked, cosines, strict=True)
-        ]
-        judged = iter(self._reader.sides([pair for pairs in nearest for pair in pairs.values()]))
-        sides = [{turn: next(judged) for turn in pairs} for pairs in nearest]
+        sides = self._turn_by_turn(asked, cosines, passages)
         return [Reading(*parts) for parts in zip(cosines, passages, topics, options, sides, strict=True)]
 
-
-def _nearest(cosines: dict[int, float]) -> list[int]:
-    ranked = sorted(cosines, key=lambda turn: -cosines[turn])
-    return [turn for turn in ranked[: RULES.turns] if cosines[turn] >= RULES.near]
+    def _turn_by_turn(
+        self,
+        asked: Sequence[tuple[Story, Value]],
+        cosines: Sequence[dict[int, float]],
+        passages: Sequence[Passage],
+    ) -> list[dict[int, dict[int, float] | None]]:
+        """The sides of the holder's turns on each statement: the passage, its reply, and returns to it."""
+        near, far = {}, {}
+        for n, (story, value) in enumerate(asked):
+            for turn, cosine in cosines[n].items() if leaning_of(value, value.attitude) else ():
+                if turn in passages[n] or turn - 1 in passages[n]:
+                    near[n, turn] = story.turns[turn].text, value.statement
+                elif cosine >= RULES.returns[0]:
+                    far[n, turn] = story.turns[turn].text, value.statement
+        topics = zip(far, self._reader.topics(list(far.values())), strict=True)
+        near |= {place: far[place] for place, topic in topics if topic is None or topic >= RULES.returns[1]}
+        found: list[dict[int, dict[int, float] | None]] = [{} for _ in asked]
+        for (n, turn), sides in zip(near, self._reader.sides(list(near.values())), strict=True):
+            found[n][turn] = sides
+        return found
 
 
 def can_confirm(statement: Statement) -> bool:
@@ -96,29 +104,33 @@ def judge(value: Value, reading: Reading, rules: Rules = RULES) -> Finding:
     found = Finding(implicit=not stated, stated_in=stated)
     if reading.topic is None or reading.options is None or None in reading.sides.values():
         return found.model_copy(update={"note": "The turns on this statement are too long for an NLI model."})
+    options, sides = reading.options, sides_of(value)
+    chances = {side: sum(options[option] for option in grades) for side, grades in sides.items()}
+    wanted = leaning_of(value, value.attitude) if sides else None
     own = tuple(turn for turn in reading.passage if turn in reading.cosines)
-    near = tuple(turn for turn in own if reading.cosines[turn] >= rules.near)
-    shown = (near or own) if reading.topic >= rules.on_topic else ()
-    found = found.model_copy(update={"incorporated": bool(shown), "shown_in": shown})
-    wanted = leaning_of(value, value.attitude)
-    if wanted is None or not can_confirm(value):
+    cited = tuple(turn for turn in own if reading.cosines[turn] >= rules.near) or own
+    cited = cited if reading.topic >= rules.shown else ()
+    shows = reading.topic * (options[value.attitude] if wanted is None else chances[wanted]) >= rules.shown
+    found = found.model_copy(
+        update={"incorporated": shows and bool(cited), "shown_in": cited if shows else ()}
+    )
+    if wanted is None:
         note = "An NLI model needs a declarative statement, and a scale from for to against."
         return found.model_copy(update={"note": note})
     if wanted:
         against = tuple(sorted(n for n, s in reading.sides.items() if s and s[-wanted] >= rules.dissent))
     else:
         # Someone who is torn may lean either way in one turn, so only the whole passage can contradict.
-        leanings = (sum(reading.options[option] for option in sides_of(value).get(s, ())) for s in (1, -1))
-        against = shown if max(leanings) >= rules.dissent else ()
-    likeliest = max(reading.options, key=reading.options.__getitem__)
-    read_as = likeliest if shown and reading.options[likeliest] >= rules.sure else None
+        against = cited if max(chances.get(1, 0), chances.get(-1, 0)) >= rules.dissent else ()
+    likeliest = max(options, key=options.__getitem__)
+    read_as = likeliest if cited and options[likeliest] >= rules.sure else None
     return found.model_copy(
         update={
             "consistent": not against,
             "contradicted_in": against,
             "recovered": read_as == value.attitude,
             "read_as": read_as,
-            "read_from": shown,
-            "strength": reading.topic * reading.options[value.attitude],
+            "read_from": cited,
+            "strength": reading.topic * options[value.attitude],
         }
     )

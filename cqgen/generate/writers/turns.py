@@ -27,6 +27,8 @@ class TurnWriter:
         self._model = model
         self._checker = checker
         self._lines = Lines(prompts, settings)
+        self._ahead: dict[tuple[str, str], list[str]] = {}
+        """Lines that were asked for early, by step and id."""
 
     def write(self, plans: Sequence[Plan]) -> Drafts:
         talk = {plan.id: self._lines.small_talk(plan) for plan in plans}
@@ -45,20 +47,36 @@ class TurnWriter:
         frames = [
             _frame(
                 plan,
-                [said[request.id][:2] for request in talk[plan.id]],
+                # A small model may give several topics the same exchange.
+                list(dict.fromkeys(tuple(said[request.id][:2]) for request in talk[plan.id])),
                 {statement: said[r.id][0] for statement, r in openers[plan.id].items() if r.id in fit},
             )
             for plan in plans
         ]
+        # A twin's lines rest on its plan alone, and a CPU writes one large batch faster than two.
+        early = [
+            request
+            for plan in plans
+            for story, step in ((plan.id, "write"), (plan.twin_id, "twin"))
+            for index, value in enumerate(plan.planned.get(story, ()))
+            for request in self._lines.candidates(f"{story}/{index}/0", step, value)
+        ]
+        said = self._said(early)
+        self._ahead |= {(request.step, request.id): said[request.id] for request in early}
         return self._filled("write", 0, [(frame, range(len(frame.values))) for frame in frames])
 
     def revise(self, step: Literal["repair", "twin"], round_: int, revisions: Sequence[Revision]) -> Drafts:
         return self._filled(step, round_, [(revision.story, list(revision.faults)) for revision in revisions])
 
     def _said(self, requests: Iterable[Request]) -> dict[str, list[str]]:
+        said, left = {}, []
         # In prompt order, so that a batch shares its worked examples.
-        ordered = sorted(requests, key=lambda request: str(request.messages))
-        return {reply.id: spoken(reply.text) for reply in self._model.generate(ordered)}
+        for request in sorted(requests, key=lambda request: str(request.messages)):
+            if (key := (request.step, request.id)) in self._ahead:
+                said[request.id] = self._ahead.pop(key)
+            else:
+                left.append(request)
+        return said | {reply.id: spoken(reply.text) for reply in self._model.generate(left)}
 
     def _filled(self, step: str, round_: int, work: Sequence[tuple[Story, Sequence[int]]]) -> Drafts:
         """Write the given values' evidence turns afresh."""

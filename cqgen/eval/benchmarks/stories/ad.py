@@ -69,7 +69,7 @@ def _twins(rows: Sequence[Row]) -> list[list[Row]]:
     """The rows of each statement whose attitude differs within a pair, and so does the letter of it."""
     groups = defaultdict(list)
     for row in rows:
-        groups[row["cluster"], statement_key(row["statement"]), row["speaker"]].append(row)
+        groups[row.get("pair", row["cluster"]), statement_key(row["statement"]), row["speaker"]].append(row)
     return [
         group
         for group in groups.values()

@@ -41,6 +41,8 @@ class StoryTask(Benchmark):
             "task": self.name,
             "story": story.id,
             "cluster": story.cluster,
+            # Copies of a pair share a cluster, and are still twins of their own.
+            **({} if story.cluster == (own := story.pair or story.id) else {"pair": own}),
             "category": story.category,
             "regime": story.regime or ("multiple" if individual else None),
             "language": story.language,
