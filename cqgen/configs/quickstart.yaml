@@ -12,7 +12,6 @@ generate:
   stories: 6
   values_per_story: 3
   words: [150, 300]
-  candidates: 3
   repairs: 0
 
 reader:

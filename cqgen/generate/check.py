@@ -10,7 +10,7 @@ from cqgen.data.stories import load_stories, take
 from cqgen.domain.records import Story
 from cqgen.errors import InputError
 from cqgen.generate.calibration import calibrations
-from cqgen.generate.checks.checkers import open_checker, require_language
+from cqgen.generate.checks.checkers import open_checker, require_language, trained_on
 from cqgen.generate.checks.findings import CHECKS, Checker, Finding, checks_of, finding_rows, tally
 from cqgen.generate.chunks import in_chunks
 from cqgen.generate.funnel import Funnel, cost
@@ -33,6 +33,11 @@ def check(settings: CheckSettings, out: Path) -> dict[str, Any]:
     require_language(settings, {story.language for story in stories})
     inputs = {"stories": digest(stories), "prompts": prompts.fingerprint("check_")}
     with open_run(out, "check", settings, inputs) as run, open_checker(settings, run, prompts) as checker:
+        if known := trained_on(settings, (value.statement for story in stories for value in story.values)):
+            run.note(
+                f"The checker was trained on {len(known)} of these statements. Where it was also trained on "
+                "their stories, its agreement is no independent check."
+            )
         rows, history = run.rows("stories.jsonl"), run.rows("history.jsonl")
         left = [story for story in stories if story.id not in rows]
         work = partial(_checked, checker, range(settings.votes), history)

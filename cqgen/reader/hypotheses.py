@@ -16,6 +16,8 @@ from cqgen.domain.records import Story
 ENTAILMENT, NEUTRAL, CONTRADICTION = CLASSES = ("entailment", "neutral", "contradiction")
 CLASS_OF = {1: ENTAILMENT, 0: NEUTRAL, -1: CONTRADICTION}
 """By leaning."""
+ANECDOTE = "The speaker mentions something that happened to a particular person."
+"""Tells a story on a topic from an opinion on it. The reader is not trained on this one."""
 
 
 def premise(story: Story, turns: Iterable[int]) -> str:

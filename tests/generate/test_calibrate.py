@@ -123,3 +123,8 @@ def test_the_starter_set_takes_every_defect_with_no_writer_and_no_hint():
         removed = len(site.value.evidence) if site.kind == "missing" else -1
         assert len(case.turns) == len(site.story.turns) - removed
         assert not any(value.evidence or value.checks for value in case.values)
+
+
+def test_a_checker_is_not_calibrated_on_what_it_was_trained_on(tmp_path):
+    with pytest.raises(InputError, match="trained on 97 of these stories' statements"):
+        calibrate(CalibrateSettings(stories="starter:train"), tmp_path / "run")

@@ -36,7 +36,7 @@ FOR, TORN, AGAINST = (0.99, 0.005, 0.005), (0.05, 0.9, 0.05), (0.005, 0.005, 0.9
         ("agree", THREE, {"topic": 0.01}, (False, True, True, False)),
         ("agree", THREE, {"chances": (0.4, 0.3, 0.3)}, (True, True, True, False)),
         ("agree", THREE, {"sides": AGAINST}, (True, False, True, True)),
-        ("agree", THREE, {"cosine": 0.8}, (True, True, False, True)),
+        ("agree", THREE, {"stated": (3,)}, (True, True, False, True)),
         (THREE[1], THREE, {"chances": TORN}, (True, True, True, True)),
         (THREE[1], THREE, {}, (False, False, True, False)),
         ("strongly agree", FOUR, {"chances": (0.9, 0.1, 0, 0)}, (True, True, True, True)),
@@ -46,10 +46,10 @@ FOR, TORN, AGAINST = (0.99, 0.005, 0.005), (0.05, 0.9, 0.05), (0.005, 0.005, 0.9
     ],
 )
 def test_verdicts_follow_from_the_reading(attitude, options, seen, expected):
-    seen = {"cosine": 0.4, "topic": 0.99, "chances": FOR, "sides": FOR} | seen
+    seen = {"stated": (), "topic": 0.99, "chances": FOR, "sides": FOR} | seen
     chances = dict(zip(options, seen["chances"], strict=True))
     sides = {3: dict(zip((1, 0, -1), seen["sides"], strict=True))}
-    reading = Reading({3: seen["cosine"], 4: 0.0}, (3, 4), seen["topic"], chances, sides)
+    reading = Reading({3: 0.4, 4: 0.0}, (3, 4), seen["topic"], chances, sides, seen["stated"])
     found = judge(Value(statement="It is so.", options=options, attitude=attitude), reading)
     assert (found.incorporated, found.consistent, found.implicit, found.recovered) == expected
     assert found.shown_in == ((3,) if found.incorporated else ())

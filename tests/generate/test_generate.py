@@ -285,10 +285,16 @@ def test_a_checker_setting_alone_keeps_the_default_checker(writer, checker):
     assert (chosen.name, chosen.timeout) == (checker, 60)
 
 
-def test_an_nli_checker_is_given_no_statement_that_it_cannot_confirm():
-    prepared = prepare(GenerateSettings(stories=2, method="turns"))
-    assert {len(statement.options) for statement in prepared.statements} == {3}
-    assert "cannot confirm" in prepared.notes[0]
+def test_an_nli_checker_is_given_no_statement_that_it_cannot_confirm(tmp_path):
+    rows = ["Cats are good.,agree | disagree", "Are dogs good?,yes | no", "My drink is this.,tea | coffee"]
+    (tmp_path / "mixed.csv").write_text("\n".join(["statement,options", *rows]))
+    prepared = prepare(GenerateSettings(stories=2, method="turns", values=str(tmp_path / "mixed.csv")))
+    assert [statement.statement for statement in prepared.statements] == ["Cats are good."]
+    assert (
+        "cannot confirm" in prepared.notes[0] and "'Are dogs good?', 'My drink is this.'" in prepared.notes[0]
+    )
+    bank = prepare(GenerateSettings(stories=2, method="turns")).statements
+    assert {len(statement.options) for statement in bank} == {3, 4, 5}
 
 
 def test_two_vllm_engines_share_the_gpu():

@@ -9,7 +9,7 @@ from cqgen.domain.records import Story
 from cqgen.errors import CqgenError, InputError
 from cqgen.generate.calibration import calibrations
 from cqgen.generate.calibration.defects import CAUGHT_BY, Site, planted, sites
-from cqgen.generate.checks.checkers import open_checker, require_language
+from cqgen.generate.checks.checkers import open_checker, require_language, trained_on
 from cqgen.generate.checks.findings import CHECKS, Finding, Findings, finding_rows, tally
 from cqgen.generate.settings import CalibrateSettings
 from cqgen.generate.shapes import Strict
@@ -35,6 +35,11 @@ def calibrate(settings: CalibrateSettings, out: Path) -> dict[str, Any]:
     prompts = Prompts(settings.prompts)
     stories = story_files.load_together(settings.stories)
     require_language(settings, {story.language for story in stories})
+    if known := trained_on(settings, (value.statement for story in stories for value in story.values)):
+        raise InputError(
+            f"the checker was trained on {len(known)} of these stories' statements, such as {known[0]!r}, so "
+            "its rates would flatter. Calibrate on others, such as starter:test."
+        )
     chosen = sites(stories, settings.defects, settings.seed)
     if lacking := [kind for kind in CAUGHT_BY if all(site.kind != kind for site in chosen)]:
         raise InputError(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from cqgen.data.splits import overlap
 from cqgen.errors import InputError
 from cqgen.generate.checks.chat import ChatChecker
 from cqgen.generate.checks.findings import Checker
@@ -11,6 +12,7 @@ from cqgen.generate.settings import CheckerSettings
 from cqgen.models import open_model
 from cqgen.models.scale_out.cluster import Cluster
 from cqgen.models.spec import READER
+from cqgen.models.training import training_of
 from cqgen.prompts import Prompts
 from cqgen.reader.reader import open_reader
 from cqgen.store.runs import Run
@@ -25,6 +27,12 @@ def open_checker(
             yield ReaderChecker(open_reader(model, settings.finder, run))
         else:
             yield ChatChecker(model, prompts)
+
+
+def trained_on(settings: CheckerSettings, statements: Iterable[str]) -> list[str]:
+    """Those of the statements that were in the checker's training data, reworded or not."""
+    training = training_of(settings.checker)
+    return overlap(training.statements, statements) if training else []
 
 
 def is_english(language: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cqgen.domain.records import Statement, Story, Value
 from cqgen.domain.scales import leaning_of, sides_of
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
-from cqgen.reader.hypotheses import premise
+from cqgen.reader.hypotheses import ANECDOTE, premise
 from cqgen.reader.passages import Passage
 from cqgen.reader.reader import Query, Reader
 
@@ -23,8 +23,10 @@ class Rules:
     """The chance of the opposite side at which a turn contradicts a label."""
     returns: tuple[float, float] = (0.3, 0.97)
     """The cosine, and the chance of its topic, at which a turn elsewhere comes back to the statement."""
-    stated: float = 0.6
+    stated: float = 0.55
     """The cosine at which a turn is a paraphrase of the statement."""
+    anecdote: float = 0.6
+    """The chance of being about a particular event at which such a turn is none after all."""
     sure: float = 0.8
     """The chance of the likeliest option below which the reader cannot tell."""
 
@@ -45,6 +47,8 @@ class Reading:
     """Each option's chance, from the passage."""
     sides: dict[int, dict[int, float] | None]
     """For each turn on the statement, read alone, each leaning's chance."""
+    stated: tuple[int, ...]
+    """The turns that paraphrase the statement."""
 
 
 class ReaderChecker:
@@ -69,7 +73,22 @@ class ReaderChecker:
         topics = self._reader.topics([(t, query.statement) for t, query in zip(texts, queries, strict=True)])
         options = self._reader.attitudes([(t, value) for t, (_, value) in zip(texts, asked, strict=True)])
         sides = self._turn_by_turn(asked, cosines, passages)
-        return [Reading(*parts) for parts in zip(cosines, passages, topics, options, sides, strict=True)]
+        stated = self._paraphrases([story for story, _ in asked], cosines)
+        return [
+            Reading(*parts) for parts in zip(cosines, passages, topics, options, sides, stated, strict=True)
+        ]
+
+    def _paraphrases(
+        self, stories: Sequence[Story], cosines: Sequence[dict[int, float]]
+    ) -> list[tuple[int, ...]]:
+        close = [
+            {turn: story.turns[turn].text for turn, cosine in own.items() if cosine >= RULES.stated}
+            for story, own in zip(stories, cosines, strict=True)
+        ]
+        texts = [text for turns in close for text in turns.values()]
+        judged = zip(texts, self._reader.sides([(text, ANECDOTE) for text in texts]), strict=True)
+        anecdotes = {text for text, chances in judged if chances and chances[1] >= RULES.anecdote}
+        return [tuple(turn for turn, text in turns.items() if text not in anecdotes) for turns in close]
 
     def _turn_by_turn(
         self,
@@ -98,19 +117,18 @@ def can_confirm(statement: Statement) -> bool:
     return bool(sides_of(statement))
 
 
-def judge(value: Value, reading: Reading, rules: Rules = RULES) -> Finding:
+def judge(value: Value, reading: Reading) -> Finding:
     """The verdicts on a value that follow from a reading."""
-    stated = tuple(turn for turn, cosine in reading.cosines.items() if cosine >= rules.stated)
-    found = Finding(implicit=not stated, stated_in=stated)
+    found = Finding(implicit=not reading.stated, stated_in=reading.stated)
     if reading.topic is None or reading.options is None or None in reading.sides.values():
         return found.model_copy(update={"note": "The turns on this statement are too long for an NLI model."})
     options, sides = reading.options, sides_of(value)
     chances = {side: sum(options[option] for option in grades) for side, grades in sides.items()}
     wanted = leaning_of(value, value.attitude) if sides else None
     own = tuple(turn for turn in reading.passage if turn in reading.cosines)
-    cited = tuple(turn for turn in own if reading.cosines[turn] >= rules.near) or own
-    cited = cited if reading.topic >= rules.shown else ()
-    shows = reading.topic * (options[value.attitude] if wanted is None else chances[wanted]) >= rules.shown
+    cited = tuple(turn for turn in own if reading.cosines[turn] >= RULES.near) or own
+    cited = cited if reading.topic >= RULES.shown else ()
+    shows = reading.topic * (options[value.attitude] if wanted is None else chances[wanted]) >= RULES.shown
     found = found.model_copy(
         update={"incorporated": shows and bool(cited), "shown_in": cited if shows else ()}
     )
@@ -118,12 +136,12 @@ def judge(value: Value, reading: Reading, rules: Rules = RULES) -> Finding:
         note = "An NLI model needs a declarative statement, and a scale from for to against."
         return found.model_copy(update={"note": note})
     if wanted:
-        against = tuple(sorted(n for n, s in reading.sides.items() if s and s[-wanted] >= rules.dissent))
+        against = tuple(sorted(n for n, s in reading.sides.items() if s and s[-wanted] >= RULES.dissent))
     else:
         # Someone who is torn may lean either way in one turn, so only the whole passage can contradict.
-        against = cited if max(chances.get(1, 0), chances.get(-1, 0)) >= rules.dissent else ()
+        against = cited if max(chances.get(1, 0), chances.get(-1, 0)) >= RULES.dissent else ()
     likeliest = max(options, key=options.__getitem__)
-    read_as = likeliest if cited and options[likeliest] >= rules.sure else None
+    read_as = likeliest if cited and options[likeliest] >= RULES.sure else None
     return found.model_copy(
         update={
             "consistent": not against,
