@@ -20,6 +20,7 @@ reader:
     data: [generated, starter:train]
   eval:
     stories: starter:test
+    limit: 48
 
 # A model this small needs hours to learn unstated values, so it gets the positive control's stories.
 model: hf:HuggingFaceTB/SmolLM2-135M-Instruct

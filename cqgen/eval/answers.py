@@ -58,7 +58,7 @@ class Answers:
             rows = [self._asks[key].row for key in keys[start : start + _READ_AT_ONCE]]
             for name, task in self._tasks.items():
                 if own := [row for row in rows if row["task"] == name]:
-                    self._grade(task.read(own, reader))
+                    self._grade(task.by_reader(own, reader))
 
     def finish(self) -> tuple[list[Row], list[Row]]:
         """Put both files into item order, and return the predictions and the controls that were asked for."""

@@ -58,7 +58,7 @@ class Benchmark(ABC):
     def grade(self, row: Row) -> Row:
         """Set `answer`, `status` and `score` from `finish` and `reply` or `logprobs`."""
 
-    def read(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
+    def by_reader(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
         """Each row with the reader's findings, in place of a reply. Settings refuse tasks without this."""
         raise NotImplementedError
 

@@ -1,23 +1,29 @@
-# 16 steps an arm, for a CPU. Each arm tries its `candidates` and keeps the best on validation.
+# Several hours on 2 cores. An arm goes on from the adapter of the arm that it is `after`.
 format: 1
-model: {name: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", batch_size: 48}
+model: hf:HuggingFaceTB/SmolLM2-360M-Instruct
 train: starter:train
 validation: starter:validation
 test: starter:test
-modes:
-  score: {}
-  # Writing is slow, so this mode takes a subset. The starter's longest trace has about 100 tokens.
-  reason: {limit: 24, max_tokens: 128}
+tests:
+  excerpts: {excerpts: true, word_labels: true}
+  whole: {word_labels: true}
 arms:
+  plain:
+    mode: score
+    tests: []
+    sft:
+      data: starter:plain
+      answers_only: true
+      excerpts: true
+      word_labels: true
+      epochs: 1
+      learning_rate: 0.0002
+      trainer: {lr_scheduler_type: constant_with_warmup, warmup_steps: 4}
   answers:
     mode: score
-    sft: {answers_only: true, limit: 16, epochs: 1}
-    candidates: [{learning_rate: 0.0001}, {learning_rate: 0.0003}]
-  traces:
-    mode: reason
-    sft: {limit: 16, epochs: 1}
-    candidates: [{learning_rate: 0.0001}, {learning_rate: 0.0003}]
+    after: plain
+    sft: {answers_only: true, excerpts: true, word_labels: true, epochs: 3, learning_rate: 0.0002}
   grpo:
     mode: score
-    grpo: {mode: direct, steps: 16, rollouts: 8, max_tokens: 10, both_orders: true}
-    candidates: [{learning_rate: 0.00002}, {learning_rate: 0.0001}]
+    after: answers
+    grpo: {mode: direct, excerpts: true, word_labels: true, steps: 60, rollouts: 8, max_tokens: 3}

@@ -17,6 +17,7 @@ from cqgen.experiment.stages import run_experiment
 from cqgen.store.storage import read_json, read_rows, write_rows
 
 ROOT = Path(__file__).parents[2]
+ON_TRACES = {"answers_only": False, "excerpts": False, "word_labels": False}
 
 
 def stages(config):
@@ -51,11 +52,13 @@ def test_a_config_extends_another_key_by_key(tmp_path):
         ({"grpo": {"rolouts": 2}}, "section grpo: unknown key 'rolouts'; did you mean 'rollouts'"),
         ({"eval": {"stories": "generated:test"}}, "set generate.splits"),
         ({"eval": {"stories": "nowhere.jsonl"}}, "nowhere.jsonl"),
-        ({"eval": {"stories": "generated"}}, "also trained on"),
-        ({"sft": {"validation": "starter:test"}}, "validated on"),
-        ({"grpo": {"stories": str(ROOT / "cqgen/data/starter/test.jsonl")}}, "also trained on"),
-        ({"sft": {"data": "generated"}}, "has no traces"),
-        ({"generate": {"splits": {"train": 9, "test": 1}}}, "too small"),
+        ({"reader": {"eval": {"stories": "generated"}}}, "also trained on"),
+        ({"reader": {"model": "hf:m"}}, "name an NLI model"),
+        ({"eval": {"stories": "generated"}, "grpo": {"stories": "generated"}}, "also trained on"),
+        ({"sft": {"validation": "starter:cue-test"}}, "validated on"),
+        ({"grpo": {"stories": str(ROOT / "cqgen/data/starter/cue-test.jsonl")}}, "also trained on"),
+        ({"sft": {"data": "generated"} | ON_TRACES}, "has no traces"),
+        ({"generate": {"splits": {"train": 19, "test": 1}}}, "too small"),
         ({"eval": {"model": "other"}}, "set once"),
         ({"generate": {"values": "nowhere.csv"}}, "nowhere.csv"),
         ({"sft": None, "grpo": None}, "no 'after'"),
@@ -105,7 +108,7 @@ def tiny_stories(path, subject):
             "id": side,
             "pair": subject,
             "turns": [{"speaker": "Ana", "text": line}],
-            "values": [value | {"attitude": side}],
+            "values": [value | {"attitude": side, "evidence": [0]}],
         }
         for side, line in lines.items()
     ]
@@ -114,7 +117,7 @@ def tiny_stories(path, subject):
 
 
 @pytest.mark.model
-def test_every_stage_runs_on_a_real_model_and_a_second_call_repeats_nothing(tmp_path):
+def test_every_stage_runs_on_a_real_model_and_a_second_call_repeats_nothing(tmp_path, tiny_reader):
     def teacher(body):
         # A model this small gives no trace that quotes its story, so the teacher is scripted.
         line = re.search(r"Ana: (.*)", prompt_of(body))[1]
@@ -138,6 +141,11 @@ def test_every_stage_runs_on_a_real_model_and_a_second_call_repeats_nothing(tmp_
                 "writer": f"hf:{SMALL_MODEL}",
             }
             | {"candidates": 1, "repairs": 0},
+            "reader": {
+                "model": f"nli:{tiny_reader}",
+                "sft": {"data": ["generated", train], "steps": 2},
+                "eval": {"stories": test},
+            },
             "distill": {"stories": train, "teacher": server.model()},
             "sft": {"data": "distilled", "with_answers": True, "epochs": 2, "learning_rate": 1e-3},
             "grpo": {
@@ -159,6 +167,13 @@ def test_every_stage_runs_on_a_real_model_and_a_second_call_repeats_nothing(tmp_
         again = cqgen("run", tmp_path / "config.yaml", "--out", out)
     assert files == {path: path.stat().st_mtime_ns for path in files} and again.stdout == done.stdout
     assert "A toy run." in done.stdout and str(out / "report.html") in done.stdout
+    tuned = read_json(out / "reader" / "compare" / "comparison.json")
+    assert tuned["runs"][1]["config"]["model"]["adapter"] == str(out / "reader" / "sft" / "adapter")
+    assert re.search(r"no story +0.500 +0.500 +0.500", done.stdout)
+    assert (
+        "2 new stories kept" in done.stdout
+        and "Reader: before and after" in (out / "report.html").read_text()
+    )
     assert len(list(read_rows(out / "generate" / "stories.jsonl"))) == 2
     stages = ("before", "after-sft", "after")
     logprobs = [next(read_rows(out / stage / "predictions.jsonl"))["logprobs"] for stage in stages]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -21,10 +22,12 @@ def study(monkeypatch):
     return study
 
 
-@pytest.mark.parametrize("name", ["cpu", "gpu"])
-def test_the_shipped_studies_have_sound_settings(study, name):
+@pytest.mark.parametrize(
+    ("name", "arms"), [("cpu", ("plain", "answers", "grpo")), ("gpu", ("answers", "traces", "grpo"))]
+)
+def test_the_shipped_studies_have_sound_settings(study, name, arms):
     settings = study.Study.parse(study.read_mapping(EVAL / "studies" / f"{name}.yaml"))
-    assert [len(settings.trainings(arm)) > 0 for arm in ("answers", "traces", "grpo")] == [True] * 3
+    assert [len(settings.trainings(arm)) > 0 for arm in arms] == [True] * 3
 
 
 @pytest.mark.model
@@ -35,8 +38,11 @@ def test_only_the_best_candidate_on_validation_meets_the_test_set(study, tmp_pat
     }
     candidates = [{"learning_rate": rate} for rate in (0.01, 0.02, 0.03)]
     arm = {"mode": "score", "sft": {"answers_only": True, "steps": 1}, "candidates": candidates}
-    settings = study.Study.parse(sets | {"model": f"hf:{tiny_model}", "arms": {"answers": arm}})
-    evaluate, steered = study.api.evaluate, iter([0.2, 0.6, 0.6])
+    later = {"mode": "score", "after": "answers", "tests": [], "sft": arm["sft"]}
+    settings = study.Study.parse(
+        sets | {"model": f"hf:{tiny_model}", "arms": {"answers": arm, "later": later}}
+    )
+    evaluate, steered = study.api.evaluate, cycle([0.2, 0.6, 0.6])
 
     def steer(given, out):
         found = evaluate(given, out)
@@ -47,6 +53,8 @@ def test_only_the_best_candidate_on_validation_meets_the_test_set(study, tmp_pat
 
     tested = tmp_path / "out" / "answers" / "test"
     assert Path(read_json(tested / "manifest.json")["config"]["model"]["adapter"]).parent.name == "train-2"
+    start = read_json(tmp_path / "out" / "later" / "train-1" / "manifest.json")["config"]["model"]["adapter"]
+    assert Path(start).parent.name == "train-2" and "| later |" not in table
     assert "learning_rate 0.02: 0.600 (chosen)" in table
     assert f"| answers | `score` | {read_json(tested / 'metrics.json')['ad']['f1']['value']:.3f} [" in table
 

@@ -57,7 +57,7 @@ def as_too_long(spec: ModelSpec, result: Result) -> Result:
         f"{spec.name} cut some prompts short, and they count as too long. "
         "Raise the server's context length, and use a new --out."
     )
-    result = replace(result, finish="too_long", notes=(*result.notes, note))
-    if isinstance(result, Reply):
-        return replace(result, text="", reasoning=None)
-    return replace(result, logprobs=[None] * len(result.logprobs))
+    notes = (*result.notes, note)
+    if isinstance(result, Scores):
+        return replace(result, finish="too_long", notes=notes, logprobs=[None] * len(result.logprobs))
+    return replace(result, finish="too_long", notes=notes, text="", reasoning=None)

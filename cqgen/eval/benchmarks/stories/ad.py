@@ -136,7 +136,7 @@ class AttitudeDetection(StoryTask):
             item, self.mode, self.prompts, free_form=self.settings.free_form, example=self.settings.shots > 0
         )
 
-    def read(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
+    def by_reader(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
         queries = [Query(self.story_shown(row), row["statement"], self.speaker_shown(row)) for row in rows]
         whole = [tuple(range(len(query.story.turns))) for query in queries]
         passages = whole if self.settings.excerpts else reader.find(queries)

@@ -88,7 +88,7 @@ class ValueSelection(StoryTask):
             row, item.story, [one.statement for one in item.candidates if one.held], question
         )
 
-    def read(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
+    def by_reader(self, rows: Sequence[Row], reader: Reader) -> Iterator[Row]:
         """A candidate's chance is that its topic comes up, times that of its attitude there."""
         offered = [(row, one) for row in rows for one in row["candidates"]]
         queries = [
