@@ -89,7 +89,7 @@ class GenerateSettings(CheckerSettings, ScalableSettings):
     words: tuple[PositiveInt, PositiveInt] = (500, 900)
     twins: bool = True
 
-    writer: ModelSpec = ModelSpec(name=CPU_WRITER, batch_size=64)
+    writer: ModelSpec = ModelSpec(name=CPU_WRITER, batch_size=96)
     method: Literal["auto", "whole", "turns"] = "auto"
     """Write a story in one go, or a turn at a time. `auto` takes `turns` for a model on the CPU."""
     candidates: PositiveInt = 4
