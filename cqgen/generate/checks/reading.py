@@ -18,7 +18,7 @@ class Rules:
     shown: float = 0.3
     """The chance at which a passage both bears on a statement and takes the label's side."""
     near: float = 0.15
-    """The cosine at which a turn of the passage is cited as evidence."""
+    """The cosine at which a turn of the passage is cited as evidence, or read for dissent."""
     dissent: float = 0.98
     """The chance of the opposite side at which a turn contradicts a label."""
     returns: tuple[float, float] = (0.3, 0.97)
@@ -100,7 +100,7 @@ class ReaderChecker:
         near, far = {}, {}
         for n, (story, value) in enumerate(asked):
             for turn, cosine in cosines[n].items() if leaning_of(value, value.attitude) else ():
-                if turn in passages[n] or turn - 1 in passages[n]:
+                if cosine >= RULES.near and (turn in passages[n] or turn - 1 in passages[n]):
                     near[n, turn] = story.turns[turn].text, value.statement
                 elif cosine >= RULES.returns[0]:
                     far[n, turn] = story.turns[turn].text, value.statement
