@@ -85,7 +85,8 @@ def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
         for name, line in lines.items()
     ]
     write_rows(tmp_path / "stories.jsonl", stories)
-    check(CheckSettings(stories=str(tmp_path / "stories.jsonl")), tmp_path / "run")
+    found = check(CheckSettings(stories=str(tmp_path / "stories.jsonl")), tmp_path / "run")
+    assert found["check"]["calibration"], "the shipped rates are of another adapter, finder or set of rules"
     opposed, stated, absent = (story.values[0] for story in load_stories(str(tmp_path / "run")))
     assert stated.evidence == (1,) and stated.checks.incorporated
     assert opposed.checks.consistent is False and opposed.checks.recovered is False
