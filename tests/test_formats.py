@@ -15,6 +15,8 @@ from cqgen.eval.results.regrade import regrade
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
 from cqgen.experiment.settings import ExperimentSettings, read_config, stages_of
+from cqgen.generate.pipeline import generate
+from cqgen.generate.settings import GenerateSettings
 from cqgen.models.remote.http import HttpBackend
 from cqgen.report.render.export import write_markdown
 from cqgen.report.render.html import write_report
@@ -105,6 +107,12 @@ def test_a_waiting_run_takes_the_replies_to_its_old_requests():
     answer_batches(folder, perfect)
     found = evaluate(settings, folder)["ad"]
     assert (found["items"], found["f1"]["value"]) == (6, 1)
+
+
+def test_a_generate_run_resumes():
+    before = load_stories("generate")
+    assert generate(settings_of("generate", GenerateSettings), Path("generate"))["generate"]["labels"] == 10
+    assert load_stories("generate") == before
 
 
 def test_a_distill_run_loads_and_resumes():

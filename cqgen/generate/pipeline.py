@@ -34,6 +34,13 @@ from cqgen.store.storage import Row, read_rows, write_json, write_rows
 
 _CHUNK = 128
 """Pairs in one pass of the loop, for each worker."""
+_WHOLE_TEMPLATES = ("write_edits", "write_repair", "write_rules", "write_story", "write_twin")
+_AS_STORED = {
+    "93d452edc8c259e4e7a1f4e40f65716b9ce87f8c91fccee3dc2394f39c46dcbc": (
+        "226a65f1855579d4e46c5ee6f47e4e8bf6165f8a29fa44e472e37914a01a2558"
+    )
+}
+"""Runs of format 1 name the built-in whole-story templates by a hash that took in the turn writer's too."""
 
 
 def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
@@ -47,7 +54,7 @@ def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[st
     prompts = Prompts(settings.prompts)
     inputs = {
         "values": digest(prepared.statements),
-        "prompts": prompts.fingerprint("write_", "check_"),
+        "prompts": _prompts_hash(settings, prompts),
         "casts": file_digest(CASTS),
     }
     with open_run(out, "generate", settings, inputs) as run:
@@ -81,6 +88,12 @@ def _keeping_splits(prepared: Prepared, run: Run) -> Sequence[Plan]:
 
 def _planned_in(story: Row) -> list[Row]:
     return [*story["values"], *story.get("dropped", ())]
+
+
+def _prompts_hash(settings: GenerateSettings, prompts: Prompts) -> str:
+    """Of the templates that the run's method uses, so that a change to the other's stops no resuming."""
+    found = prompts.fingerprint(*(_WHOLE_TEMPLATES if settings.method == "whole" else ["write_"]), "check_")
+    return _AS_STORED.get(found, found)
 
 
 def _write_missing(
