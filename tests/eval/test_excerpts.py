@@ -56,7 +56,7 @@ def test_a_value_with_no_evidence_is_named(tmp_path):
 @pytest.mark.parametrize("word_labels", [False, True])
 def test_training_and_evaluation_send_the_same_excerpts(tmp_path, word_labels):
     shared = {"excerpts": True, "word_labels": word_labels}
-    _, prompts = asked(tmp_path, twins(4), **shared)
+    _, prompts = asked(tmp_path, twins(4), ask_again=False, **shared)
     data = str(tmp_path / "stories.jsonl")
     settings = SftSettings(data=data, model="m", answers_only=True, both_orders=word_labels, **shared)
     corpus = gather([data], answers(["ad"], "score", settings), None, 0)
