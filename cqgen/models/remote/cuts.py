@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cqgen.models.interface import Reply, Scores, text_of, with_text
 from cqgen.models.remote.wire import Body, prompt_in
@@ -57,7 +57,7 @@ def as_too_long(spec: ModelSpec, result: Result) -> Result:
         f"{spec.name} cut some prompts short, and they count as too long. "
         "Raise the server's context length, and use a new --out."
     )
-    notes = (*result.notes, note)
+    blank: dict[str, Any] = {"text": "", "reasoning": None}
     if isinstance(result, Scores):
-        return replace(result, finish="too_long", notes=notes, logprobs=[None] * len(result.logprobs))
-    return replace(result, finish="too_long", notes=notes, text="", reasoning=None)
+        blank = {"logprobs": [None] * len(result.logprobs)}
+    return replace(result, finish="too_long", notes=(*result.notes, note), **blank)
