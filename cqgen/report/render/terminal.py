@@ -56,12 +56,13 @@ def show_summary(experiment: Path) -> None:
 
 
 def _sample(stories: Path) -> Iterator[tuple[str, str]]:
-    """The first labelled story's labels, each over the last of its evidence turns, with their styles."""
+    """The first labelled story's labels, each over the last answer in its evidence, with their styles."""
     story = next((Story.model_validate(row) for row in read_rows(stories) if row["values"]), None)
     for value in story.values[:_SAMPLE_LABELS] if story else ():
         yield f"  {value.statement} → {value.attitude}", ""
         if story and value.evidence:
-            turn = story.turns[value.evidence[-1]]
+            turns = [story.turns[number] for number in value.evidence]
+            turn = next((one for one in reversed(turns) if not one.text.endswith("?")), turns[-1])
             yield f"    {turn.speaker}: {turn.text}", "dim"
 
 
