@@ -110,8 +110,10 @@ def choose(study: Study, name: str, out: Path) -> tuple[Path, str]:
     start = choose(study, arm.after, out)[0] if arm.after else None
     for number, settings in enumerate(study.trainings(name, start), 1):
         folder = out / name / f"train-{number}"
-        is_sft = isinstance(settings, api.SftSettings)
-        adapters.append(api.train_sft(settings, folder) if is_sft else api.train_grpo(settings, folder))
+        if isinstance(settings, api.SftSettings):
+            adapters.append(api.train_sft(settings, folder))
+        else:
+            adapters.append(api.train_grpo(settings, folder))
         if len(arm.candidates) == 1:
             return adapters[0], ""
         found = study.evaluate(None, arm.mode, adapters[-1], out / name / f"validation-{number}")
