@@ -1,12 +1,12 @@
-# Several hours on 2 cores. An arm goes on from the adapter of the arm that it is `after`.
+# About three hours of one core. An arm goes on from the adapter of the arm that it is `after`.
 format: 1
 model: hf:HuggingFaceTB/SmolLM2-360M-Instruct
 train: starter:train
 validation: starter:validation
 test: starter:test
 tests:
-  excerpts: {excerpts: true, word_labels: true}
-  whole: {word_labels: true}
+  excerpts: {excerpts: true, word_labels: true, controls: false}
+  whole: {word_labels: true, controls: false, limit: 32}
 arms:
   plain:
     mode: score
@@ -22,8 +22,8 @@ arms:
   answers:
     mode: score
     after: plain
-    sft: {answers_only: true, excerpts: true, word_labels: true, epochs: 3, learning_rate: 0.0002}
+    sft: {answers_only: true, excerpts: true, word_labels: true, epochs: 2, learning_rate: 0.0002}
   grpo:
     mode: score
     after: answers
-    grpo: {mode: direct, excerpts: true, word_labels: true, steps: 60, rollouts: 8, max_tokens: 3}
+    grpo: {mode: direct, excerpts: true, word_labels: true, steps: 40, rollouts: 8, max_tokens: 3}
