@@ -24,7 +24,7 @@ BUILT_IN = Path(__file__).parents[1] / "configs"
 _SOURCE_KEYS = {
     "distill": ("stories",),
     "sft": ("data", "validation"),
-    "grpo": ("stories",),
+    "grpo": ("stories", "validation"),
     "eval": ("stories",),
 }
 

@@ -5,12 +5,26 @@ from pathlib import Path
 from cqgen.errors import InputError
 from cqgen.train.adapters.provenance import read_training
 from cqgen.train.data.corpus import answers, gather
+from cqgen.train.data.validation import validation_of
 from cqgen.train.job import Job, carry_out
 from cqgen.train.settings import GrpoSettings
 
 
 def train_grpo(settings: GrpoSettings, out: Path) -> Path:
     """Train, resume or find the finished adapter, and return its folder. May raise `NoSignal`."""
+    job = job_of(settings, out)
+
+    def train() -> None:
+        from cqgen.train.trl import grpo_trainer
+
+        grpo_trainer.train(job, settings)
+
+    validation = {"validation": job.validation.digest()} if settings.validation else {}
+    return carry_out(job, {"stories": job.corpus.digest()} | validation, train)
+
+
+def job_of(settings: GrpoSettings, out: Path) -> Job:
+    """Read the rows to train and validate on."""
     earlier = read_training(settings.model.adapter).get("mode")
     mode = settings.mode or ("reason" if earlier == "reason" else "direct")
     if settings.word_labels and mode == "reason":
@@ -18,14 +32,8 @@ def train_grpo(settings: GrpoSettings, out: Path) -> Path:
     read = answers(settings.tasks, mode, settings)
     corpus = gather(settings.stories, read, settings.limit, settings.seed)
     # `direct` and `score` send the same prompt.
-    job = Job("grpo", settings, settings.stories, corpus, "reason" if mode == "reason" else "score", out)
+    prompt = "reason" if mode == "reason" else "score"
+    job = Job("grpo", settings, settings.stories, corpus, prompt, out, validation_of(settings, read, corpus))
     if earlier not in (None, "both", job.mode):
         corpus.notes.append(f"The adapter was trained on the {earlier} prompt, and GRPO uses the {mode} one.")
-    max_tokens = settings.max_tokens or (512 if mode == "reason" else 48 if "vs" in settings.tasks else 16)
-
-    def train() -> None:
-        from cqgen.train.trl import grpo_trainer
-
-        grpo_trainer.train(job, settings, max_tokens)
-
-    return carry_out(job, {"stories": corpus.digest()}, train)
+    return job

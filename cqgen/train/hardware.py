@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
+from accelerate.utils import gather_object
 
 from cqgen.errors import CqgenError
 from cqgen.models.local import runtime
+from cqgen.models.memory import Device
 from cqgen.models.spec import ModelSpec
+from cqgen.train.job import process_state
 
 _MEMORY_ERRORS = ("out of memory", "can't allocate memory", "cache memory", "free memory on device")
 
@@ -26,19 +30,11 @@ def device_defaults(spec: ModelSpec) -> dict[str, Any]:
     }
 
 
-def tokens_that_fit(model: Any, reserved: float = 0.0) -> float:
-    """A cautious estimate of the tokens whose activations fit the GPU without checkpointing.
-
-    `reserved` is the share of its memory that something else will take.
-    """
-    if model.device.type != "cuda":
-        return float("inf")
-    free, total = torch.cuda.mem_get_info(model.device)
-    config = model.config.get_text_config()
-    # A layer keeps about 40 hidden-size vectors a token; LoRA's float32 inputs add about half again.
-    layers = 60 * config.hidden_size * config.num_hidden_layers * model.dtype.itemsize
-    logits = 3 * 4 * config.vocab_size
-    return float(0.8 * (free - reserved * total) / (layers + logits))
+def training_device() -> Device:
+    """This process's device, with the least memory of any in the launch, so that all plan alike."""
+    process_state()  # Picks this process's GPU.
+    own = Device.here()
+    return replace(own, memory=min(gather_object([own.memory])))
 
 
 def peak_memory() -> dict[str, float]:
@@ -78,5 +74,5 @@ def memory_advice(kind: str) -> Iterator[None]:
         raise CqgenError(
             f"training ran out of memory ({runtime.first_line(error)}). With --set, try "
             f"trainer.gradient_checkpointing=true; {batch}; or max_length=N, which leaves out longer rows. "
-            "Otherwise use a smaller model."
+            "Otherwise use --quantize 4bit, or a smaller model."
         ) from None

@@ -5,7 +5,7 @@ import shutil
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class Job:
     mode: str
     """The evaluation mode whose prompt is trained: `score`, `reason` or `both`."""
     out: Path
+    validation: Corpus = field(default_factory=Corpus)
     run: Run | None = None
     """None in every process but the first."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from datasets import Dataset
 from peft import PeftModel
-from transformers import Trainer, TrainingArguments, set_seed
+from transformers import TrainingArguments, set_seed
 
 from cqgen.errors import InputError
 from cqgen.models.local import runtime
@@ -17,16 +17,15 @@ from cqgen.models.local.entailment import class_numbers, load_classifier, pair_l
 from cqgen.reader.lessons import Lesson
 from cqgen.train.adapters import attach
 from cqgen.train.data.schedule import in_contrast
-from cqgen.train.job import Job, process_state, processes
+from cqgen.train.job import Job, process_state
+from cqgen.train.memory import Budget, Forecast, gib
 from cqgen.train.settings import SftSettings
-from cqgen.train.trl import arguments, fitting
+from cqgen.train.trl import arguments, loop
 
 _Batch = dict[str, torch.Tensor]
 
 
-class ReaderTrainer(Trainer):
-    _tokens = 0
-
+class ReaderTrainer(loop.CountsTokens):
     def compute_loss(
         self, model: Any, inputs: _Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
@@ -40,14 +39,9 @@ class ReaderTrainer(Trainer):
             }
             logprobs = model(**part).logits.float().log_softmax(-1)
             losses.append(-logprobs.masked_fill(~right[rows], -math.inf).logsumexp(-1))
-            self._tokens += part["input_ids"].numel() if self.model.training else 0
+            self.tokens += part["input_ids"].numel() if self.model.training else 0
         loss = torch.cat(losses).mean()
         return (loss, {}) if return_outputs else loss
-
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs:
-            logs["tokens"], self._tokens = self._tokens, 0
-        super().log(logs, start_time)
 
 
 def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: Sequence[Lesson]) -> None:
@@ -57,10 +51,7 @@ def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: 
     model = _student(job)
     classes = class_numbers(model.config, settings.model)
     limit = min(settings.max_length or math.inf, pair_limit(tokenizer, model.config))
-    length = {
-        one: len(tokenizer(one.premise, one.hypothesis, verbose=False)["input_ids"])
-        for one in (*lessons, *held_out)
-    }
+    length = _lengths(tokenizer, [*lessons, *held_out])
     kept, checked = ([one for one in part if length[one] <= limit] for part in (lessons, held_out))
     if not kept:
         raise InputError(f"every row is over the limit of {limit} tokens. Name fewer evidence turns.")
@@ -80,14 +71,10 @@ def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: 
             row[[classes[name] for name in one.classes]] = True
         return {**tokenizer(*texts, padding=True, padding_side="right", return_tensors="pt"), "labels": right}
 
-    size = arguments.whole_number(settings, "per_device_train_batch_size", 1)
-    accumulation = arguments.whole_number(settings, "gradient_accumulation_steps", 1)
-    an_epoch = math.ceil(math.ceil(len(batches) / (size * processes())) / accumulation)
-    steps = settings.steps or math.ceil(settings.epochs * an_epoch)
+    size, steps = _plan(settings, len(batches))
     own = {"per_device_train_batch_size": size, "warmup_steps": steps // 25, "label_names": ["labels"]}
-    if checks:
-        own |= {"eval_strategy": "epoch", "per_device_eval_batch_size": 1, "prediction_loss_only": True}
-    trainer = fitting.construct(
+    own |= arguments.EVERY_EPOCH if checks else {}
+    trainer = loop.construct(
         ReaderTrainer,
         model=model,
         args=arguments.trainer_config(TrainingArguments, settings, job.checkpoints, steps, own),
@@ -97,7 +84,7 @@ def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: 
     )
     # The loss is a mean over one batch, which Trainer must divide by the batches of a step.
     trainer.model_accepts_loss_kwargs = False
-    result = fitting.fit(job, trainer)
+    result = loop.fit(job, trainer)
     metrics = {
         "stories": len(job.corpus.stories),
         "rows": len(kept),
@@ -106,10 +93,34 @@ def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: 
         "epochs": round(trainer.state.epoch, 3),
         **result.metrics,
         **result.ends("loss"),
-        **fitting.validation_metrics(trainer, result, len(checked)),
+        **result.validation("eval_loss", len(checked)),
     }
     examples = [example for story in job.corpus.stories for example in story]
-    fitting.deliver(job, trainer, result, examples, metrics, {})
+    loop.deliver(job, trainer, result, examples, metrics, {})
+
+
+def forecast(settings: SftSettings, lessons: Sequence[Lesson], budget: Budget) -> Forecast:
+    """What `train` would take."""
+    length = _lengths(runtime.load_tokenizer(settings.model), lessons)
+    batches = in_contrast(lessons, lambda one: one.matter, settings.seed, length.__getitem__)
+    size, steps = _plan(settings, len(batches))
+    _, an_epoch = _plan(settings.model_copy(update={"epochs": 1, "steps": None}), len(batches))
+    tokens = sum(length[one] for one in lessons) * steps / an_epoch
+    peak = max(
+        budget.learning(size * len(rows), max(map(length.__getitem__, rows)), 0, False) for rows in batches
+    )
+    return Forecast(steps, round(tokens), 0, gib(peak))
+
+
+def _lengths(tokenizer: Any, lessons: Sequence[Lesson]) -> dict[Lesson, int]:
+    return {one: len(tokenizer(one.premise, one.hypothesis, verbose=False)["input_ids"]) for one in lessons}
+
+
+def _plan(settings: SftSettings, batches: int) -> tuple[int, int]:
+    """The batches that are computed together, and the number of steps."""
+    size = arguments.whole_number(settings, "per_device_train_batch_size", 1)
+    accumulation = arguments.whole_number(settings, "gradient_accumulation_steps", 1)
+    return size, arguments.steps_of(settings, batches, size, accumulation)
 
 
 def _student(job: Job) -> Any:

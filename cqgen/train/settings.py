@@ -19,6 +19,7 @@ _READER_ONLY = {
     "both_orders": False,
     "excerpts": False,
     "word_labels": False,
+    "quantize": None,
 }
 
 
@@ -93,6 +94,11 @@ class TrainSettings(StageSettings):
     """VS: how the false candidates are drawn, as in `eval`. A trace keeps the draw that its teacher saw."""
     pack: bool = True
     """Compute a story once for all its questions, where the model allows it."""
+    quantize: Literal["4bit"] | None = None
+    """Hold the base model's weights in 4 bits (QLoRA). The adapter then serves the full model too."""
+    validation: str | None = None
+    """Held-out stories. The checkpoint that does best on them is the one kept."""
+    validation_limit: int | None = Field(None, ge=1)
     lora: Options = Field(default_factory=dict)
     """Any field of PEFT's `LoraConfig`."""
     trainer: Options = Field(default_factory=dict)
@@ -133,8 +139,6 @@ class SftSettings(TrainSettings):
     """By default AD with `answers_only`, and otherwise every task that has traces."""
     both_orders: bool = True
     """With `answers_only`, ask each AD item with its scale in both directions, so that no letter pays."""
-    validation: str | None = None
-    validation_limit: int | None = Field(None, ge=1)
 
     @model_validator(mode="before")
     @classmethod
@@ -160,7 +164,7 @@ class SftSettings(TrainSettings):
 
 
 class GrpoSettings(TrainSettings):
-    free = frozenset({"stories", "prompts"})
+    free = frozenset({"stories", "validation", "prompts"})
     aliases: ClassVar[dict[str, str]] = TrainSettings.aliases | {
         "num_generations": "rollouts",
         "max_completion_length": "max_tokens",

@@ -2,72 +2,56 @@
 
 from pathlib import Path
 
-from cqgen.errors import InputError
 from cqgen.prompts import Prompts
 from cqgen.reader.lessons import Lesson, lessons_of
 from cqgen.store.hashing import digest
 from cqgen.tasks.attitude import Item
-from cqgen.tasks.story import transcript
-from cqgen.train.data.corpus import Corpus, answers, gather, story_of, traces
+from cqgen.train.data.corpus import Corpus, answers, gather, traces
+from cqgen.train.data.validation import validation_of
 from cqgen.train.job import Job, carry_out
 from cqgen.train.settings import SftSettings
 
 
 def train_sft(settings: SftSettings, out: Path) -> Path:
     """Train, resume or find the finished adapter, and return its folder."""
+    job = job_of(settings, out)
+    inputs = {"data": job.corpus.digest(), "validation": job.validation.digest()}
+    if settings.model.is_reader:
+        return _train_reader(job, settings, inputs)
+
+    def train() -> None:
+        from cqgen.train.trl import sft_trainer
+
+        sft_trainer.train(job, settings)
+
+    return carry_out(job, inputs, train)
+
+
+def job_of(settings: SftSettings, out: Path) -> Job:
+    """Read the rows to train and validate on."""
     if settings.answers_only:
         read = answers(settings.tasks or ["ad"], "score", settings)
     else:
         read = traces(settings.tasks or ["ad", "vs"], Prompts(settings.prompts), settings.with_answers)
     corpus = gather(settings.data, read, settings.limit, settings.seed)
-    held_out = Corpus()
-    if settings.validation:
-        try:
-            held_out = gather(
-                [settings.validation], read, settings.validation_limit, settings.seed, "validation"
-            )
-        except InputError as error:
-            raise InputError(f"validation: {error}") from None
-        _refuse_overlap(corpus, held_out)
-        corpus.notes += held_out.notes
     mode = "score" if settings.answers_only else "both" if settings.with_answers else "reason"
-    job = Job("sft", settings, settings.data, corpus, mode, out)
-
-    inputs = {"data": corpus.digest(), "validation": held_out.digest()}
-    if settings.model.is_reader:
-        return _train_reader(job, settings, held_out, inputs)
-
-    def train() -> None:
-        from cqgen.train.trl import sft_trainer
-
-        sft_trainer.train(job, settings, held_out)
-
-    return carry_out(job, inputs, train)
+    return Job("sft", settings, settings.data, corpus, mode, out, validation_of(settings, read, corpus))
 
 
-def _train_reader(job: Job, settings: SftSettings, held_out: Corpus, inputs: dict[str, str]) -> Path:
-    lessons, checks = (_lessons(corpus, settings.seed) for corpus in (job.corpus, held_out))
+def _train_reader(job: Job, settings: SftSettings, inputs: dict[str, str]) -> Path:
+    learnt, checks = (lessons(corpus, settings.seed) for corpus in (job.corpus, job.validation))
 
     def train() -> None:
         from cqgen.train import reader_trainer
 
-        reader_trainer.train(job, settings, lessons, checks)
+        reader_trainer.train(job, settings, learnt, checks)
 
-    return carry_out(job, inputs | {"lessons": digest(lessons, checks)}, train)
+    return carry_out(job, inputs | {"lessons": digest(learnt, checks)}, train)
 
 
-def _lessons(corpus: Corpus, seed: int) -> list[Lesson]:
+def lessons(corpus: Corpus, seed: int) -> list[Lesson]:
+    """What the reader learns from these rows."""
     items = (example.question.item for story in corpus.stories for example in story)
     return [
         one for item in items if isinstance(item, Item) for one in lessons_of(item.story, item.value, seed)
     ]
-
-
-def _refuse_overlap(corpus: Corpus, held_out: Corpus) -> None:
-    trained = {transcript(story_of(examples)) for examples in corpus.stories}
-    for story in map(story_of, held_out.stories):
-        if transcript(story) in trained:
-            raise InputError(
-                f"the validation story {story.id!r} is also trained on, so its loss would flatter. "
-                "Give validation stories of its own, such as starter:validation."
-            )

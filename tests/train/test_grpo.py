@@ -1,9 +1,11 @@
+import os
 import shutil
 import weakref
 from types import SimpleNamespace
 
 import pytest
 import torch
+from peft import get_peft_model_state_dict
 from safetensors.torch import save_file
 from training_support import (
     largest_gap,
@@ -23,14 +25,17 @@ from cqgen.eval.settings import EvalSettings
 from cqgen.models import ModelSpec
 from cqgen.models.local import runtime
 from cqgen.models.local.chat import Chat
+from cqgen.models.memory import GIB, Device
 from cqgen.store.storage import read_json, read_rows
 from cqgen.tasks.selection import pool_of
 from cqgen.train.data.questions import questions_of
 from cqgen.train.grpo import train_grpo
+from cqgen.train.memory import Budget
 from cqgen.train.settings import GrpoSettings, NoSignal, SftSettings
 from cqgen.train.sft import train_sft
-from cqgen.train.trl import grpo_trainer, monitor, rollouts
+from cqgen.train.trl import colocated, grpo_plan, monitor, rollouts
 from cqgen.train.trl.grpo_trainer import StoryTrainer
+from cqgen.train.trl.private import HookedGrpoTrainer
 
 pytestmark = pytest.mark.model
 
@@ -107,7 +112,7 @@ def test_packed_steps_equal_trls_own(grpo, monkeypatch):
     settings["trainer"] = {"optim": "sgd", "per_device_train_batch_size": 3, "gradient_checkpointing": True}
     ours = grpo("ours", **settings)
     name = "_get_per_token_logps_and_entropies"
-    monkeypatch.setattr(StoryTrainer, name, getattr(GRPOTrainer, name))
+    monkeypatch.setattr(HookedGrpoTrainer, name, getattr(GRPOTrainer, name))
     stock = grpo("stock", **settings)
     assert max(w.abs().max() for key, w in weights_of(ours).items() if "lora_B" in key) > 1e-3
     assert largest_gap(ours, stock) < 1e-5
@@ -194,8 +199,8 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(grpo, monkeypatch, beta, cap
 def test_every_stage_releases_its_model(grpo, tmp_path, guesser, monkeypatch):
     loaded, load = [], runtime.load_weights
 
-    def watched(*arguments):
-        model = load(*arguments)
+    def watched(*arguments, **options):
+        model = load(*arguments, **options)
         loaded.append(weakref.ref(model.lm_head.weight))
         return model
 
@@ -212,7 +217,40 @@ def test_every_stage_releases_its_model(grpo, tmp_path, guesser, monkeypatch):
 
 def test_vllm_is_sized_from_the_data(guesser):
     rows = [SimpleNamespace(pair=SimpleNamespace(prompt=[0] * length)) for length in (900, 1200)]
-    settings, model = GrpoSettings(stories="s", model="m"), AutoModelForCausalLM.from_pretrained(guesser)
-    plan = grpo_trainer._plan(settings, model, rows, 5, 512, packed=True, use_vllm=True)
+    settings = GrpoSettings(stories="s", model=f"vllm:{guesser}", prompts_per_step=5)
+    budget = Budget.of(settings, Device(gpu=True, memory=79 * GIB))
+    plan = grpo_plan.plan(settings, budget, [rows], [], 512, packed=True).trainer
     assert plan["vllm_max_model_length"] == 1712
     assert (plan["per_device_train_batch_size"], plan["gradient_accumulation_steps"]) == (8, 10)
+
+
+def test_the_checkpoint_with_the_best_validation_reward_is_kept(grpo, tmp_path, monkeypatch):
+    held = story_file(tmp_path / "held.jsonl", [story(8)])
+    seen, grade = {}, StoryTrainer.grade
+
+    def best_at_step_two(self, prompts, replies):
+        if self.model.training:
+            return grade(self, prompts, replies)
+        seen[self.state.global_step] = {
+            k: v.clone() for k, v in get_peft_model_state_dict(self.model).items()
+        }
+        return [float(self.state.global_step == 2)] * len(prompts)
+
+    monkeypatch.setattr(StoryTrainer, "grade", best_at_step_two)
+    adapter = grpo(validation=held, steps=5, learning_rate=1e-3, rollouts=8)
+    metrics = metrics_of(adapter.parent)
+    assert (metrics["best_step"], metrics["eval_reward"], metrics["validation_rows"]) == (2, 1, 2)
+    curve = list(read_rows(adapter.parent / "curves.jsonl"))
+    assert [row["eval_reward"] for row in curve if "eval_reward" in row] == [0, 1, 0, 0, 0]
+    saved = weights_of(adapter)
+    assert all(torch.equal(saved[name], seen[2][name]) for name in saved)
+    assert not all(torch.equal(saved[name], seen[5][name]) for name in saved)
+    assert "s8" not in read_json(adapter / "training.json")["stories"]
+
+
+def test_what_a_colocated_engine_sets_does_not_reach_later_stages(monkeypatch):
+    monkeypatch.setenv("MASTER_PORT", "1")
+    before = dict(os.environ)
+    with colocated.environment():
+        os.environ.update(VLLM_ENABLE_V1_MULTIPROCESSING="0", WORLD_SIZE="1", MASTER_PORT="2")
+    assert dict(os.environ) == before

@@ -226,3 +226,38 @@ def test_a_merged_model_gives_the_adapters_logits(sft, tmp_path, tiny_model):
     assert json.loads((tmp_path / "merged" / "training.json").read_text())["mode"] == "score"
     with pytest.raises(InputError, match="not empty"):
         merge(spec, tmp_path / "merged")
+
+
+def test_the_checkpoint_with_the_least_validation_loss_is_kept(sft, tmp_path, monkeypatch):
+    held = story_file(tmp_path / "held.jsonl", [story(8)])
+    loss = sft_trainer.StoryTrainer.compute_loss
+
+    def worse_with_time(self, *arguments, **options):
+        return loss(self, *arguments, **options) + (0 if self.model.training else self.state.global_step)
+
+    monkeypatch.setattr(sft_trainer.StoryTrainer, "compute_loss", worse_with_time)
+    trainer = {"lr_scheduler_type": "constant"}
+    best = sft(validation=held, epochs=4, trainer=trainer)
+    assert metrics_of(best.parent)["best_step"] == 3
+    assert largest_gap(best, sft("one", trainer=trainer)) == 0
+    last = sft("last", validation=held, epochs=4, trainer=trainer | {"load_best_model_at_end": False})
+    assert largest_gap(best, last) > 0
+
+
+def test_four_bit_training_learns_and_its_adapter_serves_the_full_model(
+    sft, tmp_path, tiny_model, monkeypatch
+):
+    layers, load = set(), runtime.load_weights
+
+    def watched(*arguments, **options):
+        model = load(*arguments, **options)
+        layers.update(type(layer).__name__ for layer in model.modules())
+        return model
+
+    monkeypatch.setattr(runtime, "load_weights", watched)
+    adapter = sft(quantize="4bit", epochs=4, learning_rate=1e-2)
+    metrics = metrics_of(adapter.parent)
+    assert "Linear4bit" in layers and metrics["packed"] and metrics["last_loss"] < metrics["first_loss"]
+    model = {"name": f"hf:{tiny_model}", "adapter": adapter}
+    found = evaluate(EvalSettings(stories=str(tmp_path / "data"), model=model, mode="score"), tmp_path / "e")
+    assert found["ad"]["items"] == 6

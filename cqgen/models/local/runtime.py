@@ -69,8 +69,17 @@ def load_tokenizer(spec: ModelSpec) -> Any:
         raise InputError(f"cannot load the tokenizer of {spec.target}: {first_line(error)}") from error
 
 
-def load_weights(loader: Any, spec: ModelSpec) -> Any:
-    """Load with a transformers auto class, on the CPU, from safetensors alone: a pickle can run code."""
+def load_config(spec: ModelSpec) -> Any:
+    from transformers import AutoConfig
+
+    try:
+        return AutoConfig.from_pretrained(spec.target, **hub_arguments(spec))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load the config of {spec.target}: {first_line(error)}") from error
+
+
+def load_weights(loader: Any, spec: ModelSpec, **options: Any) -> Any:
+    """Load through an auto class with its `options`, from safetensors alone: a pickle can run code."""
     import torch
     from safetensors import SafetensorError
     from transformers.utils import logging
@@ -78,10 +87,10 @@ def load_weights(loader: Any, spec: ModelSpec) -> Any:
     logging.disable_progress_bar()
     if device() == "cpu":
         cpu.keep_freed_memory()
-    dtype = getattr(torch, dtype_name(spec))
+    options |= {"dtype": getattr(torch, dtype_name(spec)), **hub_arguments(spec)}
     try:
         model, report = loader.from_pretrained(
-            spec.target, dtype=dtype, use_safetensors=True, output_loading_info=True, **hub_arguments(spec)
+            spec.target, use_safetensors=True, output_loading_info=True, **options
         )
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"cannot load {spec.target}: {first_line(error)}") from error

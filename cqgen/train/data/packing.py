@@ -59,8 +59,13 @@ def reply_logprobs(
     with _head_only_at(bare, places):
         logits = model(input_ids=batch["input_ids"], use_cache=False, **layout).logits[0].float()
     logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
-    entropies = torch.special.entr(logprobs.detach().exp()).sum(-1)[which] if entropy else None
-    return logprobs[which, batch["labels"]], entropies
+    del logits
+    return logprobs[which, batch["labels"]], _entropies(logprobs.detach())[which] if entropy else None
+
+
+def _entropies(logprobs: torch.Tensor) -> torch.Tensor:
+    """A few places at a time, since each temporary is as large as its logits."""
+    return torch.cat([torch.special.entr(part.exp()).sum(-1) for part in logprobs.split(256)])
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,18 @@ from peft import LoraConfig
 from cqgen.errors import InputError
 from cqgen.models.local.runtime import first_line
 from cqgen.train.hardware import device_defaults
+from cqgen.train.job import processes
 from cqgen.train.settings import TrainSettings
 
 _LORA = {"r": 8, "lora_alpha": 64, "lora_dropout": 0.0, "target_modules": "all-linear"}
+
+EVERY_EPOCH = {
+    "eval_strategy": "epoch",
+    "per_device_eval_batch_size": 1,
+    "prediction_loss_only": True,
+    "metric_for_best_model": "loss",
+}
+"""How a supervised trainer uses validation rows."""
 
 _OURS = {
     "output_dir": "use --out",
@@ -82,6 +92,12 @@ def whole_number(settings: TrainSettings, key: str, default: int) -> int:
     if not isinstance(value, int) or value < 1:
         raise InputError(f"trainer.{key} must be a whole number of at least 1, not {value!r}.")
     return value
+
+
+def steps_of(settings: TrainSettings, units: int, batch: int, accumulation: int) -> int:
+    """The optimiser steps of a supervised run over this many units an epoch."""
+    an_epoch = math.ceil(math.ceil(units / (batch * processes())) / accumulation)
+    return settings.steps or math.ceil(settings.epochs * an_epoch)
 
 
 def _build(section: str, shape: Any, fields: dict[str, Any]) -> Any:

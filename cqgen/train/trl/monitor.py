@@ -23,6 +23,7 @@ _SERIES = {
     "learning_rate": "learning_rate",
     "grad_norm": "grad_norm",
     "reward": "reward",
+    "eval_reward": "eval_reward",
     "flat_groups": "flat_groups",
     "completions/clipped_ratio": "cut_off",
     "completions/mean_length": "reply_tokens",
@@ -97,6 +98,10 @@ class Monitor(TrainerCallback):
         if self._curves:
             with self._curves.open("a") as file:
                 file.writelines(json.dumps(row) + "\n" for row in curve(state.log_history[-1:]))
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # These weights may turn out to be the best, and Trainer keeps the best checkpoint.
+        control.should_save = args.save_strategy != "no"
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         process_state().wait_for_everyone()

@@ -1,107 +1,49 @@
-"""The steps that SFT and GRPO share: load the student, run the trainer, and deliver the adapter."""
+"""The steps that all trainers share: build the trainer, run it, and deliver the adapter."""
 
 import shutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from peft import set_peft_model_state_dict
+from peft.helpers import disable_input_dtype_casting
 from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PrinterCallback, set_seed
+from transformers import (
+    PrinterCallback,
+    Trainer,
+)
 
 from cqgen.console import note, progress
 from cqgen.errors import CqgenError, InputError
-from cqgen.models.interface import user
-from cqgen.models.local import cpu_attention, runtime
-from cqgen.models.local.chat import Chat
-from cqgen.models.local.transformers import context_length
+from cqgen.models.local import runtime
 from cqgen.store.storage import write_json
 from cqgen.train import hardware
 from cqgen.train.adapters import attach
 from cqgen.train.adapters.provenance import write_training
-from cqgen.train.data import packing
-from cqgen.train.data.corpus import Corpus, Example
+from cqgen.train.data.corpus import Example
 from cqgen.train.job import Job, process_state
-from cqgen.train.trl import arguments
 from cqgen.train.trl.monitor import Monitor, curve, last_checkpoint
 
 
-@dataclass(frozen=True)
-class Row:
-    example: Example
-    pair: packing.Pair
+class CountsTokens(Trainer):
+    """Logs the tokens that each step computed with gradients, over all processes."""
 
+    tokens = 0
 
-class Private:
-    """Turns off what a TRL trainer does unasked."""
-
-    def _send_telemetry(self) -> None:
-        """The environment's switch is read when the hub library loads, which may be before cqgen does."""
-
-    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
-        """The adapter gets a card of our own."""
-
-
-def tokenized(job: Job, corpus: Corpus, chat: Chat, room: int | None = None) -> tuple[list[list[Row]], int]:
-    """Each story's rows, and the number left out as too long. `room` stands for a reply yet to be sampled."""
-    spec = job.settings.model
-    context = context_length(AutoConfig.from_pretrained(spec.target, **runtime.hub_arguments(spec)))
-    limit = min(job.settings.max_length or context, context)
-    stories, over = [], []
-    for examples in corpus.stories:
-        rows = []
-        for example in examples:
-            pair = packing.Pair(chat.prompt_ids(user(example.prompt)), chat.reply_ids(example.reply))
-            if (length := len(pair.prompt) + (room or len(pair.reply))) > limit:
-                over.append(length)
-            else:
-                rows.append(Row(example, pair))
-        stories += [rows] if rows else []
-    if not stories:
-        raise InputError(
-            f"every row is over the limit of {limit} tokens; the shortest has {min(over)}. "
-            "Raise max_length, or use shorter stories or a model with a longer context."
-        )
-    if over:
-        job.note(
-            f"{len(over)} rows are over the limit of {limit} tokens (up to {max(over)}) and are left out."
-        )
-    return stories, len(over)
-
-
-def load_student(job: Job, chat: Chat) -> tuple[Any, bool]:
-    """The model with a trainable adapter, on this process's device; and whether its rows may be packed."""
-    settings, spec = job.settings, job.settings.model
-    config = arguments.lora_config(settings)
-    base = runtime.load_weights(AutoModelForCausalLM, spec).to(process_state().device)
-    cpu_attention.install(base)
-    if torch.cuda.is_available():
-        torch.cuda.reset_peak_memory_stats()
-    # Rollouts stop where evaluation's replies do, and inherit none of the model's sampling defaults.
-    own = base.generation_config.eos_token_id
-    stops = [chat.end_of_turn, *(own if isinstance(own, list) else [] if own is None else [own])]
-    tokenizer = chat.tokenizer
-    stops = list(dict.fromkeys(stops))
-    # Trainer would align these with the tokenizer's itself, and warn that it had.
-    special = {"bos_token_id": tokenizer.bos_token_id, "pad_token_id": tokenizer.pad_token_id}
-    base.generation_config = GenerationConfig(eos_token_id=stops, **special)
-    obstacle = packing.obstacle(base) if settings.pack else None
-    if obstacle:
-        job.note(f"{spec.target} computes a story again for each question, which is slower: {obstacle}.")
-    set_seed(settings.seed)
-    if spec.adapter:
-        if settings.lora:
-            job.note(f"The lora settings are not used: training goes on with the adapter {spec.adapter}.")
-        model = attach.with_saved_adapter(base, spec, chat, trainable=True)
-    else:
-        model = attach.with_new_adapter(base, config)
-    return model, settings.pack and not obstacle
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs:
+            counts = self.accelerator.gather(torch.tensor(self.tokens, device=self.args.device))
+            logs["tokens"], self.tokens = counts.sum().item(), 0
+        super().log(logs, start_time)
 
 
 def construct(shape: Callable[..., Any], **fields: Any) -> Any:
+    """Build a trainer, and turn its complaints into errors that name the settings."""
+    exact = [(weight, weight.data) for weight in fields["model"].parameters() if weight.requires_grad]
     with redirect_stdout(sys.stderr):
         try:
             trainer = shape(**fields)
@@ -117,6 +59,9 @@ def construct(shape: Callable[..., Any], **fields: Any) -> Any:
             raise InputError(f"trainer.report_to lacks a package: {runtime.first_line(error)}") from error
     if trainer.is_fsdp_enabled or getattr(trainer.args.deepspeed_plugin, "zero_stage", 0) == 3:
         raise InputError("FSDP and ZeRO-3 are not supported. Launch with a config from train/accelerate/.")
+    # TRL puts a 4-bit model's adapter into bfloat16, which would round a small step away.
+    for weight, data in exact:
+        weight.data = data
     trainer.remove_callback(PrinterCallback)
     return trainer
 
@@ -130,6 +75,12 @@ class Fit:
     def series(self, name: str) -> list[float]:
         return [row[name] for row in self.curve if name in row]
 
+    def validation(self, name: str, rows: int) -> dict[str, float]:
+        """The validation score `name` of the weights that will be saved, where it was measured."""
+        saved = self.metrics.get("best_step", self.metrics["steps"])
+        scores = [point[name] for point in self.curve if point["step"] == saved and name in point]
+        return {"validation_rows": rows, name: scores[-1]} if scores else {}
+
     def ends(self, name: str) -> dict[str, float]:
         """A series' means over the first and last tenth of the steps, since single steps are noisy."""
         values = self.series(name)
@@ -138,17 +89,20 @@ class Fit:
 
 
 def fit(job: Job, trainer: Any) -> Fit:
+    """Train, from the last checkpoint if there is one. The model ends with its best weights on validation."""
     start = attach.trained_weights(trainer.model)
     checkpoint, seconds = last_checkpoint(job, trainer.args)
     if checkpoint:
         if job.run:
             note(f"Resuming from {checkpoint}.")
         # Where a checkpoint holds a reference adapter too, Trainer loads only that one.
-        set_peft_model_state_dict(trainer.model, load_file(checkpoint / "adapter_model.safetensors"))
+        _load(trainer.model, checkpoint)
     with progress(job.kind, trainer.args.max_steps if job.run else 0) as advance, redirect_stdout(sys.stderr):
         monitor = Monitor(job, advance, seconds)
         trainer.add_callback(monitor)
-        trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
+        # Under autocast, PEFT would copy each adapted layer's input to float32 and back.
+        with disable_input_dtype_casting(trainer.model, active=trainer.args.bf16 or trainer.args.fp16):
+            trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
     rows = curve(trainer.state.log_history)
     steps = trainer.state.global_step
     tokens = int(sum(row.get("tokens", 0) for row in rows))
@@ -162,16 +116,16 @@ def fit(job: Job, trainer: Any) -> Fit:
         "tokens_per_second": round(tokens / monitor.seconds, 1),
         **hardware.peak_memory(),
     }
+    best = trainer.state.best_global_step
+    if best and job.settings.trainer.get("load_best_model_at_end", True):
+        _load(trainer.model, job.checkpoints / f"checkpoint-{best}")
+        metrics["best_step"] = best
     end = attach.trained_weights(trainer.model)
     return Fit(rows, metrics, any(not torch.equal(start[name], end[name]) for name in start))
 
 
-def validation_metrics(trainer: Any, result: Fit, rows: int) -> dict[str, float]:
-    """The validation loss of the weights that will be saved, where it was measured."""
-    state = trainer.state
-    saved = state.best_global_step if trainer.args.load_best_model_at_end else state.global_step
-    losses = [point["eval_loss"] for point in result.curve if point["step"] == saved and "eval_loss" in point]
-    return {"validation_rows": rows, "eval_loss": losses[-1]} if losses else {}
+def _load(model: Any, checkpoint: Path) -> None:
+    set_peft_model_state_dict(model, load_file(checkpoint / "adapter_model.safetensors"))
 
 
 def deliver(
@@ -231,4 +185,5 @@ def _recipe(job: Job, trainer: Any) -> dict[str, Any]:
         "gradient_checkpointing": args.gradient_checkpointing,
         "seed": args.seed,
         "excerpts": job.settings.excerpts,
+        "quantize": job.settings.quantize,
     }
