@@ -21,7 +21,7 @@ from cqgen.store.storage import write_json, write_text
 PARTS = {
     "scoring": scoring.against_the_harness,
     "sft": training.against_stock_sft,
-    "grpo": training.grpo_step,
+    "grpo": training.against_stock_grpo,
     "http": commands.throughput,
     "scale-eval": partial(commands.scale, "eval"),
     "scale-generate": partial(commands.scale, "generate"),
@@ -60,8 +60,10 @@ def main() -> int:
     parser.add_argument("--only", action="append", choices=PARTS, help="may repeat; default: all")
     given = parser.parse_args()
     parts = given.only or list(PARTS)
-    if {"scoring", "sft"} & set(parts) and not (given.peers_python and Path(given.peers_python).is_file()):
-        parser.error("scoring and sft need the peers: name their Python with --peers-python")
+    if {"scoring", "sft", "grpo"} & set(parts) and not (
+        given.peers_python and Path(given.peers_python).is_file()
+    ):
+        parser.error("scoring, sft and grpo need the peers: name their Python with --peers-python")
     if given.out.exists():
         parser.error(f"{given.out} exists, and a finished run would measure nothing; name a new --out")
     if given.stories < 2:

@@ -1,8 +1,9 @@
-"""Run SFT, GRPO and scoring on random weights of Llama-3.2-3B's shape, and print speed and peak memory.
+"""Check that cqgen works on this machine's GPU, and print a table to paste into a bug report.
 
     python train/gpu_check.py
 
-It needs no network, a GPU, and 7 GB of temporary disk. `--tiny` runs the same steps at toy size, anywhere.
+It needs no network, and 8 GB of temporary disk. Speed and memory are measured on random weights of
+Llama-3.2-3B's shape. It exits 1 if a check fails.
 """
 
 import argparse
@@ -10,133 +11,222 @@ import os
 import sys
 import tempfile
 import time
+import traceback
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+import random_inputs
+import tiny_models
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers
-from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
-from cqgen.domain.records import Story, Turn, Value
-from cqgen.errors import CqgenError
-from cqgen.models import ModelSpec, Question, Scoring
+from cqgen import api
 from cqgen.models.local import runtime
-from cqgen.models.local.transformers import TransformersBackend
-from cqgen.prompts import Prompts
-from cqgen.store.hashing import rng_for
-from cqgen.store.storage import read_json, write_rows
-from cqgen.tasks import attitude
-from cqgen.tasks.story import story_prefix
-from cqgen.train.grpo import train_grpo
-from cqgen.train.settings import GrpoSettings, NoSignal, SftSettings
-from cqgen.train.sft import train_sft
+from cqgen.models.memory import GIB, Device
+from cqgen.store.storage import read_json, read_rows
+from cqgen.train.forecast import forecast_training
+from cqgen.train.settings import NoSignal
 
-SIZES = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
-LLAMA_3B = dict(zip(SIZES, (128_256, 3072, 8192, 28, 24), strict=True), num_key_value_heads=8)
-TINY = dict(zip(SIZES, (256, 32, 64, 1, 2), strict=True), num_key_value_heads=1)
-TEMPLATE = (
-    "{% for m in messages %}<turn> {{ m.content }} <end> {% endfor %}"
-    "{% if add_generation_prompt %}<turn> {% endif %}"
-)
+Cells = dict[str, str]
+_COLUMNS = ("Check", "Result", "Tokens/s", "s/step", "Peak GiB", "Forecast GiB", "Note")
+_GPU = torch.cuda.is_available()
 
 
-def write_model(folder: Path, sizes: dict[str, int]) -> None:
-    """Random weights, and a tokenizer of one token a word."""
-    words = ["<end>", "<turn>", "<unknown>", *"ABC"]
-    words += [f"w{number}" for number in range(sizes["vocab_size"] - len(words))]
-    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "<unknown>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, eos_token="<end>", bos_token="<turn>", chat_template=TEMPLATE
-    ).save_pretrained(folder)
-    config = LlamaConfig(
-        **sizes, max_position_embeddings=131_072, tie_word_embeddings=True, eos_token_id=0, bos_token_id=1
-    )
-    dtype = getattr(torch, runtime.dtype_name(ModelSpec(name=str(folder))))
-    with torch.device(runtime.device()):
-        AutoModelForCausalLM.from_config(config, dtype=dtype).save_pretrained(folder)
-    runtime.free_memory()
+class Failed(Exception):
+    """A check ran, and its result is wrong."""
 
 
-def random_story(number: int, turns: int) -> Story:
-    rng = rng_for("gpu check", number)
-
-    def words(count: int) -> str:
-        return " ".join(f"w{rng.randrange(200)}" for _ in range(count))
-
-    options = ("w1", "w2", "w3")
-    return Story(
-        id=str(number),
-        turns=[Turn(speaker="w0", text=words(38)) for _ in range(turns)],
-        values=[Value(statement=words(12), options=options, attitude=rng.choice(options)) for _ in range(5)],
-    )
+class Skipped(Exception):
+    """This machine lacks what a check needs."""
 
 
-def score(spec: ModelSpec, stories: list[Story]) -> dict[str, float]:
-    prompts = Prompts()
-    requests = [
-        Scoring(
-            "check",
-            story_prefix(story, prompts),
-            tuple(
-                Question(item.id, attitude.question(item, "score", prompts), item.labels)
-                for item in attitude.items(story, 0)
-            ),
+@dataclass
+class Checks:
+    """Each check takes a new folder, and returns its cells of the table."""
+
+    folder: Path
+    tiny: bool
+
+    @cached_property
+    def model(self) -> str:
+        sizes = random_inputs.TINY if self.tiny else random_inputs.LLAMA_3B
+        return f"hf:{random_inputs.write_llama(self.folder / 'model', sizes)}"
+
+    @cached_property
+    def stories(self) -> str:
+        return random_inputs.write_stories(
+            self.folder / "stories.jsonl", *((2, 2) if self.tiny else (40, 25))
         )
-        for story in stories
-    ]
-    backend = TransformersBackend(spec)
-    if torch.cuda.is_available():
-        torch.cuda.reset_peak_memory_stats()
-    list(backend.score(requests[:1]))  # Loads the model, which is not what is timed.
-    start = time.monotonic()
-    tokens = sum(scores.prompt_tokens for scores in backend.score(requests))
-    speed = {"tokens_per_second": tokens / (time.monotonic() - start)}
-    backend.close()
-    return speed | (
-        {"peak_gpu_gib": torch.cuda.max_memory_allocated() / 2**30} if torch.cuda.is_available() else {}
-    )
+
+    @cached_property
+    def short_stories(self) -> str:
+        return random_inputs.write_stories(self.folder / "short.jsonl", 4, 2)
+
+    def sft(self, out: Path, **changes: Any) -> Cells:
+        settings = api.SftSettings(
+            data=self.stories, model=self.model, answers_only=True, epochs=1, **changes
+        )
+        return _trained(settings, out)
+
+    def grpo(self, out: Path, steps: int, max_tokens: int, **changes: Any) -> Cells:
+        size = {"steps": 1, "max_tokens": 4} if self.tiny else {"steps": steps, "max_tokens": max_tokens}
+        return _trained(api.GrpoSettings(stories=self.stories, model=self.model, **size, **changes), out)
+
+    def grpo_in_vllm(self, out: Path) -> Cells:
+        if not (_GPU and find_spec("vllm")):
+            raise Skipped("needs vLLM")
+        return self.grpo(out, 2, 512, trainer={"use_vllm": True})
+
+    def scoring(self, out: Path) -> Cells:
+        model, stories, start = self.model, self.stories, time.monotonic()
+        _evaluate(stories, model, out)
+        seconds, items = time.monotonic() - start, len(list(read_rows(out / "predictions.jsonl")))
+        return {"Note": f"{items} items in {seconds:.0f} s, loading included"}
+
+    def reader(self, out: Path) -> Cells:
+        sizes = random_inputs.TINY if self.tiny else random_inputs.DEBERTA_LARGE
+        classifier, finder = random_inputs.write_reader(out, sizes)
+        name = f"nli:{classifier}"
+        cells = _trained(api.SftSettings(data=self.short_stories, model=name, steps=20), out / "sft")
+        tuned = {"name": name, "adapter": out / "sft" / "adapter"}
+        _evaluate(self.short_stories, tuned, out / "eval", finder=f"hf:{finder}")
+        return cells
+
+    def learning(self, out: Path, **changes: Any) -> Cells:
+        """A tiny model must learn to copy the letter that a story spells out."""
+        name = (
+            f"hf:{random_inputs.write_llama(out / 'model', random_inputs.TINY | {'initializer_range': 0.1})}"
+        )
+        train, test = (
+            random_inputs.write_stories(out / f"{n}.jsonl", 48, 1, True) for n in ("train", "test")
+        )
+        recipe = {"answers_only": True, "both_orders": False, "steps": 60, "learning_rate": 2e-3}
+        batch = {"per_device_train_batch_size": 4}
+        settings = api.SftSettings(data=train, model=name, trainer=batch, **recipe, **changes)
+        adapter = api.train_sft(settings, out / "sft")
+        before = _evaluate(test, name, out / "before")
+        after = _evaluate(test, {"name": name, "adapter": adapter}, out / "after")
+        note = f"held-out accuracy {before:.2f} to {after:.2f}"
+        if after < 0.9:
+            raise Failed(note)
+        return {"Note": note}
+
+    def family(self, out: Path, family: str) -> Cells:
+        """SFT, GRPO from its adapter, and scoring with the result."""
+        name = f"hf:{tiny_models.write_model(family, out / 'model')}"
+        sft = api.SftSettings(
+            data=self.short_stories, model=name, answers_only=True, steps=12, learning_rate=3e-3
+        )
+        tuned = {"name": name, "adapter": api.train_sft(sft, out / "sft")}
+        grpo = api.GrpoSettings(stories=self.short_stories, model=tuned, steps=2, max_tokens=4)
+        _evaluate(
+            self.short_stories, {"name": name, "adapter": api.train_grpo(grpo, out / "grpo")}, out / "eval"
+        )
+        shared = read_json(out / "grpo" / "metrics.json")["grpo"]["packed"]
+        return {"Note": "shares the story" if shared else "computes each prompt whole"}
+
+    def every(self) -> dict[str, Callable[[Path], Cells]]:
+        families = {
+            f"Tiny {one.title}": partial(self.family, family=name)
+            for name, one in tiny_models.FAMILIES.items()
+        }
+        return {
+            "Learning": self.learning,
+            "Learning, 4-bit": partial(self.learning, quantize="4bit"),
+            "SFT": self.sft,
+            "SFT, checkpointing": partial(self.sft, trainer={"gradient_checkpointing": True}),
+            "SFT, 4-bit": partial(self.sft, quantize="4bit"),
+            "GRPO, 16 tokens": partial(self.grpo, steps=6, max_tokens=16),
+            "GRPO, 512 tokens": partial(self.grpo, steps=1, max_tokens=512),
+            "GRPO, 512 tokens, 4-bit": partial(self.grpo, steps=1, max_tokens=512, quantize="4bit"),
+            "GRPO, 512 tokens, vLLM": self.grpo_in_vllm,
+            "Scoring": self.scoring,
+            "Reader": self.reader,
+            **families,
+        }
 
 
-def check(folder: Path, tiny: bool, vllm: bool) -> None:
-    write_model(folder / "model", TINY if tiny else LLAMA_3B)
-    stories = [random_story(number, 2 if tiny else 25) for number in range(2 if tiny else 64)]
-    data = folder / "stories.jsonl"
-    write_rows(data, stories)
-    base = ModelSpec(name=f"hf:{folder / 'model'}")
-    adapter = train_sft(SftSettings(data=str(data), model=base, answers_only=True, epochs=1), folder / "sft")
-    tuned = base.model_copy(update={"adapter": adapter})
-    grpo = GrpoSettings(stories=str(data), model=tuned, steps=1 if tiny else 8, trainer={"use_vllm": vllm})
-    # Random weights may never be right. The steps are computed all the same.
-    with suppress(NoSignal):
-        train_grpo(grpo, folder / "grpo")
-    held = torch.cuda.memory_allocated() / 2**30 if torch.cuda.is_available() else 0.0
-    results = {kind: read_json(folder / kind / "metrics.json")[kind] for kind in ("sft", "grpo")}
-    results["score"] = score(tuned, stories)
-
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else runtime.device()
-    print(f"{device}, {runtime.dtype_name(base)}\n{'':6}{'tokens/s':>10}{'s/step':>10}{'peak GiB':>10}")
-    for kind, metrics in results.items():
-        cells = [metrics.get(key) for key in ("tokens_per_second", "seconds_per_step", "peak_gpu_gib")]
-        print(f"{kind:6}" + "".join(f"{'-':>10}" if cell is None else f"{cell:10.2f}" for cell in cells))
-    if held > 1:
-        raise CqgenError(f"training left {held:.1f} GiB allocated. Run each stage as a command of its own.")
+def _evaluate(stories: str, model: Any, out: Path, **more: Any) -> float:
+    metrics = api.evaluate(api.EvalSettings(stories=stories, model=model, mode="score", **more), out)["ad"]
+    if metrics["status"]["ok"] != metrics["items"]:
+        raise Failed(f"scoring left items unanswered: {metrics['status']}")
+    return float(metrics["f1"]["value"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--tiny", action="store_true", help="a toy model, which needs no GPU")
-    parser.add_argument("--vllm", action="store_true", help="sample GRPO's rollouts in a colocated vLLM")
-    options = parser.parse_args()
+def _trained(settings: api.SftSettings | api.GrpoSettings, out: Path) -> Cells:
+    forecast = forecast_training(settings)
+    if isinstance(settings, api.SftSettings):
+        api.train_sft(settings, out)
+    else:
+        # Random weights are never right. The steps are computed all the same.
+        with suppress(NoSignal):
+            api.train_grpo(settings, out)
+    [metrics] = read_json(out / "metrics.json").values()
+    cells = {
+        "Tokens/s": f"{metrics['tokens_per_second']:,.0f}",
+        "s/step": f"{metrics['seconds_per_step']:.2f}",
+    }
+    return cells | ({"Forecast GiB": f"{forecast.peak_gib:.1f}"} if _GPU else {})
+
+
+def run(check: Callable[[Path], Cells], out: Path) -> Cells:
+    """One check's cells. A failure is a row too, so that the others still run."""
     try:
-        if not options.tiny and not torch.cuda.is_available():
-            raise CqgenError("torch finds no GPU. Install a CUDA build of torch, or pass --tiny.")
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["CQGEN_CACHE"] = folder
-            check(Path(folder), options.tiny, options.vllm)
-    except CqgenError as error:
-        sys.exit(f"error: {error}")
+        cells = {"Result": "ok"} | check(out)
+    except Skipped as reason:
+        return {"Result": "skipped", "Note": str(reason)}
+    except Exception as error:
+        traceback.print_exc()
+        cells = {"Result": "FAILED", "Note": runtime.first_line(error)}
+    runtime.free_memory()
+    if _GPU:
+        if "Forecast GiB" in cells:
+            cells["Peak GiB"] = f"{(torch.cuda.max_memory_allocated() + Device.here().overhead) / GIB:.1f}"
+        if (held := torch.cuda.memory_allocated() / GIB) > 0.5 and cells["Result"] == "ok":
+            cells |= {"Result": "FAILED", "Note": f"{held:.1f} GiB stayed allocated"}
+    return cells
+
+
+def machine() -> str:
+    packages = [
+        name for name in ("torch", "transformers", "trl", "peft", "bitsandbytes", "vllm") if find_spec(name)
+    ]
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
+    card = (
+        f"{torch.cuda.device_count()} × {torch.cuda.get_device_name()}, CUDA {torch.version.cuda}"
+        if _GPU
+        else "No GPU"
+    )
+    return f"{card}, {Device.here().memory / GIB:.0f} GiB to use; {versions}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--tiny", action="store_true", help="toy models throughout, which need no GPU")
+    parser.add_argument("--gib", type=float, help="use at most this much of the GPU, as a smaller card would")
+    parser.add_argument("--only", action="append", metavar="START", help="checks whose names start so")
+    given = parser.parse_args()
+    if not (given.tiny or _GPU):
+        parser.error("torch finds no GPU. See docs/training.md for the driver that it needs, or pass --tiny.")
+    if given.gib and _GPU:
+        torch.cuda.set_per_process_memory_fraction(min(given.gib * GIB / torch.cuda.mem_get_info()[1], 1.0))
+    lines, failed = [machine(), "", f"| {' | '.join(_COLUMNS)} |", "|---" * len(_COLUMNS) + "|"], False
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["CQGEN_CACHE"] = folder
+        for number, (name, check) in enumerate(Checks(Path(folder), given.tiny).every().items()):
+            if name.startswith(tuple(given.only or [""])):
+                cells = {"Check": name} | run(check, Path(folder) / str(number))
+                lines.append(f"| {' | '.join(cells.get(column, '') for column in _COLUMNS)} |")
+                failed |= cells["Result"] == "FAILED"
+                print(lines[-1], file=sys.stderr, flush=True)
+    print("\n".join(lines))
+    return int(failed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

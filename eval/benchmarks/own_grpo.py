@@ -1,4 +1,7 @@
-"""Split one GRPO step at the default settings into its phases: own_grpo.py JOB RESULT."""
+"""Time GRPO steps whose replies all run to their limit, phase by phase: own_grpo.py JOB RESULT.
+
+Beside RESULT it saves what the peer needs to take the same steps, and the first step's gradient.
+"""
 
 import sys
 import time
@@ -15,12 +18,14 @@ from cqgen.models.local.branches import Branches
 from cqgen.store.storage import read_json, write_json
 from cqgen.train.trl import rollouts
 from cqgen.train.trl.grpo_trainer import StoryTrainer
+from cqgen.train.trl.monitor import Monitor
 
 job, result = read_json(Path(sys.argv[1])), Path(sys.argv[2])
 seconds: Counter[str] = Counter()
 tokens: Counter[str] = Counter()
 phases: list[str] = []
-sampled: list[tuple[list[int], list[int]]] = []
+steps: list[dict[str, Any]] = []
+first: dict[str, dict[str, torch.Tensor]] = {}
 
 
 def clock() -> float:
@@ -29,13 +34,11 @@ def clock() -> float:
     return time.perf_counter()
 
 
-def time_as(phase: str, owner: Any, name: str, outermost: bool = False) -> None:
+def time_as(phase: str, owner: Any, name: str) -> None:
     """Count a method's time to `phase`, less that of the phases within it."""
     method: Callable[..., Any] = getattr(owner, name)
 
     def timed(*args: Any, **kwargs: Any) -> Any:
-        if not phases and not outermost:
-            return method(*args, **kwargs)
         phases.append(phase)
         start = clock()
         try:
@@ -54,32 +57,41 @@ def count(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
         tokens[phases[-1]] += inputs[0].numel()
 
 
-def sample(model: Any, prompts: list[list[int]], *rest: Any, plain: Any = rollouts.sample) -> Any:
-    replies = plain(model, prompts, *rest)
-    sampled.extend(zip(prompts, replies, strict=True))
+def sample(model: Any, prompts: list[list[int]], *limits: Any, plain: Any = rollouts.sample) -> Any:
+    max_tokens, temperature, _ = limits
+    replies = plain(model, prompts, max_tokens, temperature, ())
+    steps[-1] |= {"prompts": prompts, "replies": replies}
     return replies
 
 
+def grade(trainer: Any, prompts: list[str], replies: list[list[int]]) -> list[float]:
+    """A reward that differs within every group, whatever the model says."""
+    steps[-1]["rewards"] = [float(number % 2) for number in range(len(replies))]
+    return list(steps[-1]["rewards"])
+
+
+def begin(*_: Any, **__: Any) -> None:
+    seconds.clear()
+    tokens.clear()
+    steps.append({"began": clock()})
+
+
+def before_the_update(*_: Any, model: Any, **__: Any) -> None:
+    steps[-1]["seconds"] = clock() - steps[-1].pop("began")
+    if not first:
+        trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        first["weights"] = {name: weight.detach().cpu().clone() for name, weight in trained.items()}
+        first["gradient"] = {name: weight.grad.cpu().clone() for name, weight in trained.items()}
+
+
 rollouts.sample = sample
-time_as("the rest", StoryTrainer, "train", outermost=True)
+StoryTrainer.grade = grade
+Monitor.on_step_begin, Monitor.on_pre_optimizer_step = begin, before_the_update
 time_as("reading the prompts", Branches, "_read")
 time_as("sampling", rollouts, "sample")
-time_as("rewards", StoryTrainer, "_calculate_rewards")
 time_as("forward", StoryTrainer, "compute_loss")
 time_as("backward", Accelerator, "backward")
 torch.nn.modules.module.register_module_forward_pre_hook(count)
-settings = api.GrpoSettings(stories=job["stories"], model=f"hf:{job['model']}", steps=1)
-api.train_grpo(settings, result.with_suffix(""))
-distinct = {tuple(prompt) for prompt, _ in sampled}
-write_json(
-    result,
-    {
-        "seconds": seconds,
-        "tokens": tokens,
-        "prompts": len(distinct),
-        "rollouts": settings.rollouts,
-        "prompt_tokens": sum(len(prompt) for prompt, _ in sampled),
-        "distinct_prompt_tokens": sum(map(len, distinct)),
-        "reply_tokens": sum(len(reply) for _, reply in sampled),
-    },
-)
+api.train_grpo(api.GrpoSettings(model=f"hf:{job['model']}", **job["settings"]), result.with_suffix(""))
+torch.save(first, result.with_suffix(".pt"))
+write_json(result, {"seconds": seconds, "tokens": tokens, "steps": steps})

@@ -49,5 +49,6 @@ for size in job["batch_sizes"]:
         "steps": done.global_step,
         "loss": done.training_loss,
     }
+    del trainer
     runs.append({"batch_size": size} | figures)
 Path(sys.argv[2]).write_text(json.dumps(runs))
