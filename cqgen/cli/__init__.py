@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,10 +22,20 @@ for _group in (experiment, generate, evaluate, train, results, review):
     app.add_typer(_group.app)
 
 
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    if version:
+        from importlib import metadata
+
+        print(f"cqgen {metadata.version('cqgen')}")
+        raise typer.Exit
+
+
 def main() -> None:
+    """Run the command line. A known failure prints one line, and exits with its status."""
     # On shared cores, torch's waiting threads otherwise spin, and a step can take ten times as long.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    atexit.register(_skip_the_last_collection)
+    atexit.register(_skip_garbage_collection)
     try:
         app(prog_name="cqgen")
     except CqgenError as error:
@@ -35,7 +46,7 @@ def main() -> None:
         sys.exit(1)
 
 
-def _skip_the_last_collection() -> None:
-    """It takes up to a second. Triton, which torch brings, would report what it left as leaks."""
+def _skip_garbage_collection() -> None:
+    """Save up to a second at exit. Not with torch, whose Triton would report what is left as leaks."""
     if "torch" not in sys.modules:
         gc.freeze()

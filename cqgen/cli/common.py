@@ -1,64 +1,50 @@
-"""Options that several commands share, and the merging of flags into settings."""
+"""What the commands share: options that are no settings, and the merging of flags into a config."""
 
-import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from cqgen.errors import InputError
 
-if TYPE_CHECKING:
-    from cqgen.settings import Settings
-
-S = TypeVar("S", bound="Settings")
-
-STORIES_HELP = "A file, a run folder, a hub data set, or starter:train, starter:validation, starter:test."
-MODEL_HELP = "NAME_OR_DIR, hf:NAME_OR_DIR, vllm:NAME_OR_DIR, openai:NAME[@URL] or batch:NAME."
+Job = Callable[..., None]
 
 Out = Annotated[Path, typer.Option(help="The run folder. The same command resumes it.", show_default=False)]
-StoriesSource = Annotated[str, typer.Argument(metavar="STORIES", help=STORIES_HELP, show_default=False)]
-ModelName = Annotated[str | None, typer.Option(metavar="MODEL", help=MODEL_HELP)]
-Adapter = Annotated[Path | None, typer.Option(help="A PEFT adapter folder to put on the model.")]
-Concurrency = Annotated[int | None, typer.Option(help="Requests in flight to a server. Default: 8.")]
-Limit = Annotated[int | None, typer.Option(help="Use a seeded subset of this many stories, pairs whole.")]
-Excerpts = Annotated[bool, typer.Option("--excerpts", help="Show only each item's evidence turns.")]
-Seed = Annotated[int | None, typer.Option(help="Decides every random choice. Default: 0.")]
 Config = Annotated[Path | None, typer.Option(help="A YAML file of this command's settings. Flags win.")]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Any setting, such as model.timeout=60. May repeat."),
 ]
-Ray = Annotated[
-    str | None,
-    typer.Option(metavar="[ADDRESS]", help="Run the models on Ray: at HOST:PORT or auto, else locally."),
-]
-
-_ADDRESS = re.compile(r"auto|local|\S+:\d+|\w+://\S+")
 
 
-class TakesRay(TyperCommand):
-    """typer has no option whose value may be left out."""
+def with_settings(
+    app: typer.Typer, *shapes: str, read: Callable[..., Any] | None = None
+) -> Callable[[Job], Job]:
+    """Add a function to `app` as a command, with the flags that its settings classes declare.
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        following = [*args[1:], ""]
-        filled = [
-            "--ray=" if word == "--ray" and not _ADDRESS.fullmatch(after) else word
-            for word, after in zip(args, following, strict=False)
-        ]
-        return super().parse_args(ctx, filled)
+    `shapes` names the classes, as `MODULE:NAME`. The function gets the settings as its first argument, and
+    its other parameters are typer options as usual. `read` takes the place of `flags.read_settings`.
+    """
 
+    def add(job: Job) -> Job:
+        # Built only when it is called, so that `cqgen --help` need not import the settings.
+        class Lazy(TyperCommand):
+            def make_context(self, info_name: str | None, args: list[str], *rest: Any, **extra: Any) -> Any:
+                from cqgen.cli import flags
 
-def settings_from(shape: type[S], config: Path | None, changes: list[str] | None, flags: dict[str, Any]) -> S:
-    from cqgen.data.files.tables import read_mapping
+                command = flags.command_for(job, shapes, read or flags.read_settings)
+                return command.make_context(info_name, flags.with_ray_address(args), *rest, **extra)
 
-    data = merged(read_mapping(config) if config else {}, changes, flags)
-    return shape.parse(data, str(config) if config else "settings")
+        app.command(job.__name__.rstrip("_"), cls=Lazy, help=job.__doc__)(lambda: None)
+        return job
+
+    return add
 
 
 def merged(data: dict[str, Any], changes: list[str] | None, flags: dict[str, Any]) -> dict[str, Any]:
-    """Lay the flags that were given over `data`, then each `--set`. Keys may be dotted."""
+    """Lay `flags` over `data`, then each `--set` of `changes`, and return it. Keys may be dotted."""
     from cqgen.data.files.documents import yaml_documents
 
     given = [(key, value) for key, value in flags.items() if value is not None]

@@ -1,29 +1,31 @@
 """`run`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from cqgen.cli.common import Out, Seed, Set, merged
+from cqgen.cli.common import Out, Set, with_settings
 
 app = typer.Typer()
 
+ConfigName = Annotated[
+    str, typer.Argument(metavar="[CONFIG]", help="A YAML file, or quickstart, gpu or paper.")
+]
 
-@app.command()
-def run(
-    out: Out,
-    config: Annotated[
-        str, typer.Argument(metavar="[CONFIG]", help="A YAML file, or quickstart, gpu or paper.")
-    ] = "quickstart",
-    seed: Seed = None,
-    changes: Set = None,
-) -> None:
+
+def _read(shape: Any, given: dict[str, Any], config: ConfigName = "quickstart", changes: Set = None) -> Any:
+    from cqgen.cli.flags import with_flags
+    from cqgen.experiment.settings import read_config
+
+    return shape.parse(with_flags(read_config(config), shape, given, changes or []), config)
+
+
+@with_settings(app, "cqgen.experiment.settings:ExperimentSettings", read=_read)
+def run(settings: Any, out: Out) -> None:
     """Run a whole experiment: generate, evaluate, distil, train, evaluate again and compare."""
-    from cqgen.experiment.settings import ExperimentSettings, read_config
     from cqgen.experiment.stages import run_experiment
     from cqgen.report.render.terminal import show_summary
 
-    data = merged(read_config(config), changes, {"seed": seed})
-    run_experiment(ExperimentSettings.parse(data, config), out)
+    run_experiment(settings, out)
     show_summary(out)
     print(f"Report: {out / 'report.html'}")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cqgen.cli.common import STORIES_HELP
+STORIES_HELP = "A file, a run folder, a hub data set, or starter:train, starter:validation, starter:test."
 
 app = typer.Typer()
 review = typer.Typer(help="Have people label blind sheets, and score their answers.", no_args_is_help=True)

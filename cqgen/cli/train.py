@@ -5,58 +5,23 @@ from typing import Annotated, Any
 
 import typer
 
-from cqgen.cli.common import (
-    Adapter,
-    Concurrency,
-    Config,
-    Excerpts,
-    Limit,
-    ModelName,
-    Out,
-    Ray,
-    Seed,
-    Set,
-    StoriesSource,
-    TakesRay,
-    settings_from,
-)
+from cqgen.cli.common import Out, with_settings
 from cqgen.errors import CqgenError
 
 app = typer.Typer()
 train = typer.Typer(help="Train a LoRA adapter, or merge one into its base.", no_args_is_help=True)
 app.add_typer(train, name="train")
 
-Student = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="The base model.")]
-Tasks = Annotated[list[str] | None, typer.Option("--task", metavar="ad|vs", help="May repeat. Default: ad.")]
-Epochs = Annotated[float | None, typer.Option(help="Passes over the data. Default: 5.")]
-Steps = Annotated[int | None, typer.Option(help="Optimiser steps to take, in place of --epochs.")]
-LearningRate = Annotated[float | None, typer.Option(help="Default: 1e-4 for SFT, 2e-5 for GRPO.")]
 
-
-@app.command(cls=TakesRay)
-def distill(
-    stories: StoriesSource,
-    out: Out,
-    teacher: ModelName = None,
-    task: Tasks = None,
-    attempts: Annotated[int | None, typer.Option(help="Replies to sample for an item. Default: 3.")] = None,
-    concurrency: Concurrency = None,
-    ray: Ray = None,
-    limit: Limit = None,
-    seed: Seed = None,
-    config: Config = None,
-    changes: Set = None,
-) -> None:
+@with_settings(app, "cqgen.train.settings:DistillSettings")
+def distill(settings: Any, out: Out) -> None:
     """Keep a teacher's reasoning where it is right and quotes the story truly."""
     from rich.console import Console
     from rich.table import Table
 
     from cqgen.train.distill import distill
-    from cqgen.train.settings import DistillSettings
 
-    flags = {"stories": stories, "teacher.name": teacher, "teacher.concurrency": concurrency}
-    rest = {"tasks": task or None, "attempts": attempts, "limit": limit, "seed": seed, "ray.address": ray}
-    summary = distill(settings_from(DistillSettings, config, changes, flags | rest), out)["distill"]
+    summary = distill(settings, out)["distill"]
     table = Table("", "items", "kept", "yield", box=None)
     tasks = {f"all {name.upper()}": counts for name, counts in summary["by_task"].items()}
     for name, counts in [*summary["by_attitude"].items(), *tasks.items()]:
@@ -69,101 +34,20 @@ def distill(
     print(f"Traces: {out / 'traces.jsonl'}")
 
 
-@train.command()
-def sft(
-    data: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="DATA...", help="Distill runs or starter:train; with --answers-only, any stories."
-        ),
-    ],
-    out: Out,
-    model: Student = None,
-    adapter: Adapter = None,
-    answers_only: Annotated[
-        bool, typer.Option("--answers-only", help="Train on labels, not traces.")
-    ] = False,
-    task: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ad|vs", help="May repeat. Default: every trace, or ad with --answers-only."),
-    ] = None,
-    validation: Annotated[
-        str | None, typer.Option(help="Held-out DATA, whose loss is logged each epoch.")
-    ] = None,
-    excerpts: Excerpts = False,
-    epochs: Epochs = None,
-    steps: Steps = None,
-    learning_rate: LearningRate = None,
-    limit: Limit = None,
-    seed: Seed = None,
-    config: Config = None,
-    changes: Set = None,
-) -> None:
+@with_settings(train, "cqgen.train.settings:SftSettings")
+def sft(settings: Any, out: Out) -> None:
     """Fine-tune on traces or on bare answers. Writes OUT/adapter."""
-    from cqgen.train.settings import SftSettings
     from cqgen.train.sft import train_sft
 
-    flags = {
-        "data": data,
-        "model.name": model,
-        "model.adapter": adapter,
-        "answers_only": answers_only or None,
-        "tasks": task or None,
-        "validation": validation,
-        "excerpts": excerpts or None,
-        "epochs": epochs,
-        "steps": steps,
-        "learning_rate": learning_rate,
-        "limit": limit,
-        "seed": seed,
-    }
-    _show(train_sft(settings_from(SftSettings, config, changes, flags), out), "sft", "loss")
+    _show(train_sft(settings, out), "sft", "loss")
 
 
-@train.command()
-def grpo(
-    stories: Annotated[
-        list[str], typer.Argument(metavar="STORIES...", help="One source of stories, or more.")
-    ],
-    out: Out,
-    model: Student = None,
-    adapter: Adapter = None,
-    task: Tasks = None,
-    mode: Annotated[
-        str | None,
-        typer.Option(metavar="direct|reason", help="Default: reason after SFT on traces, else direct."),
-    ] = None,
-    rollouts: Annotated[int | None, typer.Option(help="Replies sampled for a prompt. Default: 16.")] = None,
-    max_tokens: Annotated[int | None, typer.Option(help="The longest reply. Default: by mode.")] = None,
-    excerpts: Excerpts = False,
-    epochs: Epochs = None,
-    steps: Steps = None,
-    learning_rate: LearningRate = None,
-    limit: Limit = None,
-    seed: Seed = None,
-    config: Config = None,
-    changes: Set = None,
-) -> None:
+@with_settings(train, "cqgen.train.settings:GrpoSettings")
+def grpo(settings: Any, out: Out) -> None:
     """Reinforce right answers, from the base model or an SFT adapter. Writes OUT/adapter."""
     from cqgen.train.grpo import train_grpo
-    from cqgen.train.settings import GrpoSettings
 
-    flags = {
-        "stories": stories,
-        "model.name": model,
-        "model.adapter": adapter,
-        "tasks": task or None,
-        "mode": mode,
-        "rollouts": rollouts,
-        "max_tokens": max_tokens,
-        "excerpts": excerpts or None,
-        "epochs": epochs,
-        "steps": steps,
-        "learning_rate": learning_rate,
-        "limit": limit,
-        "seed": seed,
-    }
-    _show(train_grpo(settings_from(GrpoSettings, config, changes, flags), out), "grpo", "reward")
+    _show(train_grpo(settings, out), "grpo", "reward")
 
 
 @train.command()
@@ -188,7 +72,7 @@ def merge(
 def serve(
     context: typer.Context,
     model: Annotated[str, typer.Argument(help="A hub name or a model folder.", show_default=False)],
-    adapter: Adapter = None,
+    adapter: Annotated[Path | None, typer.Option(help="A PEFT adapter folder to put on the model.")] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     timeout: Annotated[float, typer.Option(help="Seconds to wait for the server to be ready.")] = 1800,

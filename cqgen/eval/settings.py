@@ -1,59 +1,62 @@
 """What `cqgen eval` can be told."""
 
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
 from cqgen.domain.records import Mode, Task
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
+from cqgen.settings import Compared, Flag, ForTask, Free, Limit, OneOrMore, Stories
 from cqgen.tasks.distractors import Distractors
 
-_OF_PROMPTS = ("shots", "free_form", "every_order", "word_labels", "max_tokens")
+
+class Prompted:
+    """Marks a setting that needs a prompt. An nli: model is sent none, so it refuses the setting."""
 
 
 class EvalSettings(ScalableSettings):
-    # Controls have a file of their own, so a finished run can gain them later.
-    free = frozenset({"stories", "prompts", "controls", "every_order", "ray"})
-
-    stories: str
-    model: ModelSpec
-    tasks: tuple[Task, ...] = Field(("ad",), min_length=1)
-    mode: Mode | None = None
-    """Default: `score` for a model in this process, else `reason`."""
-    judge: ModelSpec | None = None
+    stories: Annotated[Stories, Flag("SOURCE")]
+    model: Annotated[ModelSpec, Flag(also=("adapter", "concurrency"))]
+    """The model to evaluate."""
+    tasks: Annotated[tuple[Task, ...], OneOrMore, Flag("--task", "TASK")] = Field(("ad",), min_length=1)
+    """On stories: `ad`, `vs`, `ve`. Or, alone, one of the companions `global-mmlu`, `msqa`, `rubric`."""
+    mode: Annotated[Mode | None, Flag(), Compared()] = None
+    """By default `score` in process, `reason` on a server."""
+    judge: Annotated[ModelSpec | None, Flag()] = None
+    """The model that grades free-text replies."""
     finder: ModelSpec | None = None
-    """For an nli: model, the sentence encoder that finds the turns to judge. Default: all-mpnet-base-v2."""
-    controls: bool = False
+    """For an `nli:` model, the sentence encoder that finds the turns. By default all-mpnet-base-v2."""
+    controls: Annotated[bool, Flag(), Free()] = False
     """Also ask with no story and with the wrong story."""
-    limit: int | None = Field(None, ge=1)
-    max_tokens: int | None = Field(None, ge=1)
-    ask_again: bool = True
-    """One follow-up turn for a finished reply with no clear answer."""
-    excerpts: bool = False
-    """Show only the evidence turns of the values that an item asks about."""
+    limit: Limit = None
+    max_tokens: Annotated[int | None, Flag(), Compared(), Prompted()] = Field(None, ge=1)
+    """The longest reply. By default it depends on task and mode."""
+    ask_again: Annotated[bool, Compared(earlier=False)] = True
+    """Give a finished reply with no clear answer [one follow-up turn](replies.md)."""
+    excerpts: Annotated[bool, Flag(), Compared()] = False
+    """Show only each item's evidence turns.
+    This is the score with perfect retrieval, at a fraction of the tokens. The wrong-story control shows an
+    excerpt too. `compare` sets it against a run on whole stories."""
 
-    word_labels: bool = False
-    """AD: answer Yes, Maybe or No in place of a letter, which a small model learns much sooner."""
-    shots: Literal[0, 1] = 0
-    """AD: worked examples before the question."""
-    free_form: bool = False
-    """AD in `reason` mode: think freely instead of quoting and then analysing."""
-    every_order: bool = False
-    """AD: also ask with the scale the other way round."""
-    distractors: Distractors = "matched"
-    """VS: `matched` distractors are like the held values in all but the story. `paper` draws uniformly."""
-    vs_formula: Literal["capped", "paper"] = "capped"
-    """VS: `capped` recall gains nothing from picking too many. `paper` is plain recall, which does."""
-    hard_distractors: bool = False
-    """VS with matched distractors: offer every statement with rival attitudes too."""
-    hide_count: bool = False
+    word_labels: Annotated[bool, ForTask("ad"), Compared(), Prompted()] = False
+    """AD, not in `reason` mode: answer [Yes, Maybe or No](training.md#small-models) in place of a letter."""
+    shots: Annotated[Literal[0, 1], Flag(metavar="N"), ForTask("ad"), Compared(), Prompted()] = 0
+    """AD: worked examples before the question, `0` or `1`."""
+    free_form: Annotated[bool, Flag(), ForTask("ad"), Compared(), Prompted()] = False
+    """AD in `reason` mode: think freely, in no set form."""
+    every_order: Annotated[bool, Flag(), ForTask("ad"), Free(), Prompted()] = False
+    """AD: also ask with the scale reversed.
+    It reports mean F1, right in both, and the same answer in both."""
+    distractors: Annotated[Distractors, Flag(), ForTask("vs")] = "matched"
+    """VS: `paper` draws false candidates uniformly.
+    [Matched ones](evaluation.md#vs-candidates) are like the held values in all but the story."""
+    vs_formula: Annotated[Literal["capped", "paper"], Flag(), ForTask("vs")] = "capped"
+    """VS: the paper's recall pays for extra picks."""
+    hard_distractors: Annotated[bool, Flag(), ForTask("vs")] = False
+    """VS, matched draw: list rival attitudes too."""
+    hide_count: Annotated[bool, Flag(), ForTask("vs"), Compared()] = False
     """VS: do not say how many candidates are held."""
-
-    @field_validator("tasks", mode="before")
-    @classmethod
-    def _one_or_many(cls, tasks: Any) -> Any:
-        return (tasks,) if isinstance(tasks, str) else tasks
 
     @field_validator("tasks")
     @classmethod
@@ -75,7 +78,7 @@ class EvalSettings(ScalableSettings):
                 raise ValueError("an nli: model writes no text, so it cannot do task ve; it can do ad and vs")
             if self.chosen_mode != "score":
                 raise ValueError("an nli: model writes no text; leave out --mode")
-            if idle := [name for name in _OF_PROMPTS if getattr(self, name)]:
+            if idle := [name for name in self.marked(Prompted) if getattr(self, name)]:
                 raise ValueError(
                     f"an nli: model is sent no prompt, so {idle[0]} does not apply; leave it out"
                 )

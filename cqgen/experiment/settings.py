@@ -14,19 +14,13 @@ from cqgen.eval.benchmarks.companion_settings import SHAPES, CompanionSettings
 from cqgen.eval.settings import EvalSettings
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models import ModelSpec
-from cqgen.settings import Settings, StageSettings
+from cqgen.settings import Settings, Source, StageSettings
 from cqgen.train.settings import DistillSettings, GrpoSettings, SftSettings
 
 S = TypeVar("S", bound=StageSettings)
 Section = dict[str, Any]
 
 BUILT_IN = Path(__file__).parents[1] / "configs"
-_SOURCE_KEYS = {
-    "distill": ("stories",),
-    "sft": ("data", "validation"),
-    "grpo": ("stories",),
-    "eval": ("stories",),
-}
 
 
 class ReaderSection(Settings):
@@ -46,20 +40,27 @@ class ReaderSection(Settings):
 
 class ExperimentSettings(StageSettings):
     format: Format = FORMAT
+    """The version of the config format."""
     model: ModelSpec
     """The model that is evaluated, trained and evaluated again."""
     notes: tuple[str, ...] = ()
-    """Printed under the results, and shown in the report."""
+    """Sentences to print under the results and in the report."""
     generate: Section | None = None
+    """The settings of [`generate`](#generate)."""
     reader: ReaderSection | None = None
+    """An [NLI reader](reader.md) to tune and test as well, with a `model`, `sft` and `eval` of its own."""
     distill: Section | None = None
+    """The settings of [`distill`](#distill)."""
     sft: Section | None = None
+    """The settings of [`train sft`](#train-sft). A run needs this, `grpo` or both."""
     grpo: Section | None = None
+    """The settings of [`train grpo`](#train-grpo)."""
     eval: Section = Field(default_factory=dict)
+    """The settings of [`eval`](#eval). Here `controls` is on unless you turn it off."""
     evaluate_sft: bool = True
     """Where both trainers run, also evaluate between them."""
     side_effects: tuple[Section, ...] = ()
-    """Companion benchmarks to run before and after, each with its `task` and `source`."""
+    """[Companion benchmarks](companions.md) to run before and after, each with its `task` and `source`."""
 
     def fingerprint(self) -> dict[str, Any]:
         """Nothing: each stage's folder refuses the changes that would alter its own rows."""
@@ -121,8 +122,7 @@ def stages_of(settings: ExperimentSettings, out: Path) -> Stages:
             raise InputError(
                 f"{name}.model: the model is set once, at the top, so that before and after match."
             )
-        keys = _SOURCE_KEYS.get(name.removeprefix("reader."), ())
-        sources = {key: _resolved(section[key], made) for key in keys if key in section}
+        sources = {key: _resolved(section[key], made) for key in shape.marked(Source) if key in section}
         return shape.parse(shared | defaults | section | sources, f"config, section {name}")
 
     generate = distill = sft = grpo = None
@@ -138,8 +138,7 @@ def stages_of(settings: ExperimentSettings, out: Path) -> Stages:
     if settings.grpo is not None:
         grpo = stage("grpo", GrpoSettings, settings.grpo, model=settings.model)
     evaluation = stage("eval", EvalSettings, settings.eval, model=settings.model, controls=True)
-    trained = [*(sft.data if sft else ()), *(grpo.stories if grpo else ())]
-    trained += filter(None, [sft.validation if sft else None, distill.stories if distill else None])
+    trained = [source for one in (sft, grpo, distill) if one for source in one.sources()]
     _refuse_leak(evaluation.stories, trained, set(made.values()))
     side_effects = []
     for number, section in enumerate(settings.side_effects):
@@ -151,7 +150,7 @@ def stages_of(settings: ExperimentSettings, out: Path) -> Stages:
     if given := settings.reader:
         tuning = stage("reader.sft", SftSettings, given.sft, model=given.model)
         test = stage("reader.eval", EvalSettings, given.eval, model=given.model, controls=True)
-        _refuse_leak(test.stories, [*tuning.data, *filter(None, [tuning.validation])], set(made.values()))
+        _refuse_leak(test.stories, tuning.sources(), set(made.values()))
         reader = Stages(None, None, tuning, None, test)
     return Stages(generate, distill, sft, grpo, evaluation, tuple(side_effects), reader)
 

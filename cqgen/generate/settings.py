@@ -2,33 +2,34 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from cqgen.domain.records import Regime, Split
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import FINDER, READER
-from cqgen.settings import StageSettings
+from cqgen.settings import Flag, Free, Limit, OneOrMore, StageSettings, Stories
 
 CPU_WRITER = "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-SPLITS: dict[Split, float] = {"train": 0.6, "validation": 0.1, "test": 0.3}
-
-OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+_SPLIT = Flag("--split", sets={"train": 0.6, "validation": 0.1, "test": 0.3}, help="Split 60/10/30.")
+_KEEP = Flag("--keep-unrecovered", sets=False, help="Keep labels that fail only the blind reading.")
 
 
 class CheckerSettings(StageSettings):
     writer_may_check: ClassVar[bool] = False
 
-    checker: ModelSpec = ModelSpec(name=READER)
+    checker: Annotated[ModelSpec, Flag(also=("concurrency",))] = ModelSpec(name=READER)
+    """The model that checks the labels. It may be `nli:NAME_OR_DIR`."""
     finder: ModelSpec = ModelSpec(name=FINDER)
-    """For an nli: checker, the sentence encoder that finds the turns to judge."""
-    votes: PositiveInt = 3
-    """A check passes or fails by more than half of these. An nli: checker is deterministic and votes once."""
+    """For an `nli:` checker, the sentence encoder that finds the turns to judge."""
+    votes: Annotated[PositiveInt, Flag()] = 3
+    """Votes on each check.
+    It passes or fails by more than half of them. An `nli:` checker is deterministic, and votes once."""
 
     @model_validator(mode="before")
     @classmethod
     def _name_the_default_models(cls, data: Any) -> Any:
-        """`checker.timeout` alone changes the default checker, which for a hosted writer is that writer."""
+        """Fill in a model that is given without a name. A hosted writer is the default checker."""
         if not isinstance(data, dict):
             return data
         data = dict(data)
@@ -42,62 +43,61 @@ class CheckerSettings(StageSettings):
                 data[role] = default.model_dump(exclude_defaults=True) | given
         return data
 
-    def with_concurrency(self, concurrency: int | None) -> Self:
-        """The same settings, with this many requests in flight to each model."""
-        data = self.model_dump()
-        for role in ("writer", "checker"):
-            if concurrency is not None and data.get(role):
-                data[role]["concurrency"] = concurrency
-        return self.parse(data)
-
 
 class CheckSettings(CheckerSettings):
-    free = frozenset({"stories", "prompts"})
-
-    stories: str
-    limit: PositiveInt | None = None
+    stories: Stories
+    limit: Limit = None
 
 
 class CalibrateSettings(CheckerSettings):
-    free = frozenset({"stories", "prompts"})
-
-    votes: PositiveInt = 1
-    stories: Annotated[tuple[str, ...], OneOrMore] = ("starter:validation", "starter:test")
-    """Sound stories in twin pairs, with evidence turns."""
-    defects: PositiveInt = 40
+    votes: Annotated[PositiveInt, Flag()] = 1
+    """Votes on each check."""
+    stories: Annotated[tuple[str, ...], OneOrMore, Flag(), Free()] = ("starter:validation", "starter:test")
+    """Sound twins with evidence turns, to plant defects in."""
+    defects: Annotated[PositiveInt, Flag()] = 40
     """How many of each kind to plant."""
-    writer: ModelSpec | None = None
-    """Words the outright statements, for stories other than the starter's."""
+    writer: Annotated[ModelSpec | None, Flag(also=("concurrency",))] = None
+    """Words the explicit defects. Stories other than the starter's need one."""
 
 
 class GenerateSettings(CheckerSettings, ScalableSettings):
-    free = frozenset({"stories", "values", "exclude", "prompts", "ray"})
     writer_may_check = True
 
-    stories: PositiveInt
-    """Twins count. A larger number extends a run."""
-    values: str = "bank"
-    exclude: Annotated[tuple[str, ...], OneOrMore] = ()
-    """STORIES whose statements are left out, such as a test set."""
-    regime: Annotated[tuple[Regime, ...], OneOrMore] = Field(("random",), min_length=1)
-    """Several are taken in turn."""
+    stories: Annotated[PositiveInt, Flag(), Free()]
+    """How many to write, twins included. More extends a run."""
+    values: Annotated[str, Flag(metavar="SOURCE", once=True), Free()] = "bank"
+    """A survey file, a hub data set, `bank` or `bank:CATEGORY`."""
+    exclude: Annotated[tuple[str, ...], OneOrMore, Free()] = ()
+    """Story sets whose statements are left out, reworded ones too, such as a test set."""
+    regime: Annotated[tuple[Regime, ...], OneOrMore, Flag()] = Field(("random",), min_length=1)
+    """`random`: any topics. `category`: one a story. `multiple`: characters hold their own attitudes.
+    There are then four characters. Several regimes are taken in turn."""
     test_regime: Annotated[tuple[Regime, ...], OneOrMore] = ()
-    """For the test split, where it is to differ."""
-    language: str = "en"
-    splits: dict[Split, PositiveFloat] = Field(default_factory=dict)
+    """The regime of the test split, where it is to differ."""
+    language: Annotated[str, Flag(metavar="TAG", once=True)] = "en"
+    """A tag such as `zh` or `en-NG`, or an English name.
+    The story is composed in that language, with a local setting and names. A region decides the country."""
+    splits: Annotated[dict[Split, PositiveFloat], _SPLIT] = Field(default_factory=dict)
+    """The share of each [split](generating.md#splits). No two splits have a statement in common."""
     values_per_story: int = Field(5, ge=1, le=10)
+    """Statements in a story, up to 10; fewer where a split or category has fewer."""
     words: tuple[PositiveInt, PositiveInt] = (500, 900)
-    twins: bool = True
+    """The least and most. Scripts without spaces count characters: 1.6 a word in Chinese, 3.2 in Thai."""
+    twins: Annotated[bool, Flag()] = True
+    """Give each story a twin with other attitudes."""
 
-    writer: ModelSpec = ModelSpec(name=CPU_WRITER, batch_size=96)
+    writer: Annotated[ModelSpec, Flag(also=("concurrency",))] = ModelSpec(name=CPU_WRITER, batch_size=96)
+    """The model that writes the stories. A hosted one is also the default checker."""
     method: Literal["auto", "whole", "turns"] = "auto"
-    """Write a story in one go, or a turn at a time. `auto` takes `turns` for a model on the CPU."""
+    """Write a story whole, or a turn at a time. `auto` is `turns` for English with transformers on a CPU."""
     candidates: PositiveInt = 4
-    """For `turns`: how many are written for each turn that is kept."""
+    """For `turns`: how many lines are written for each that is kept."""
     temperature: float = Field(0.8, ge=0, le=2)
+    """The writer's temperature."""
     repairs: int = Field(2, ge=0)
-    require_recovered: bool = True
-    """False keeps labels that pass the paper's three checks but not the blind reading."""
+    """The most times that a story with faults is repaired and checked again."""
+    require_recovered: Annotated[bool, _KEEP] = True
+    """Drop labels that pass the paper's three checks but not the blind reading."""
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:

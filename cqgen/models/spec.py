@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from cqgen.settings import Settings
+from cqgen.settings import Free, Settings
 
 Kind = Literal["hf", "vllm", "openai", "batch", "nli"]
 _KINDS = ("hf", "vllm", "openai", "batch", "nli")
@@ -26,41 +26,41 @@ _OWN_FIELDS = {"model", "messages", "n", "stream", "seed"}
 class ModelSpec(Settings):
     """In a config, either the `MODEL` string alone or a mapping with `name` and any other key."""
 
-    free = frozenset(
-        {
-            "adapter",
-            "batch_size",
-            "concurrency",
-            "timeout",
-            "retries",
-            "api_key_env",
-            "engine",
-            "token_budget",
-        }
-    )
-
     name: str
-    adapter: Path | None = None
+    """The `MODEL` string, which names [the backend and the model](models.md)."""
+    adapter: Annotated[Path | None, Free()] = None
+    """A PEFT adapter folder to put on the model.
+    In process only. On resume, its content must be the same."""
     thinking_tokens: int = Field(0, ge=0)
     """Added to every reply's token limit, for models that think before they answer."""
-    token_budget: int | None = Field(None, ge=1)
-    """The run stops once it has paid for this many of the model's prompt and completion tokens."""
+    token_budget: Annotated[int | None, Free()] = Field(None, ge=1)
+    """The run [stops](models.md#token-budget) once it has paid for this many of the model's tokens."""
 
     revision: str | None = None
-    """A hub revision. For a server, any label for its weights: runs with the same label share replies."""
+    """A hub revision. For a server, any label, under which runs [share replies](models.md#cache)."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """In process: `auto` is half precision on CUDA, unless that would erase a merged update, else float32."""
     trust_remote_code: bool = False
+    """In process: run the model's own Python. Weights load from safetensors only."""
     chat_template_kwargs: dict[str, Any] = Field(default_factory=lambda: dict(_NO_THINKING))
-    batch_size: int = Field(16, ge=1)
-    engine: dict[str, Any] = Field(default_factory=dict)
-    """Arguments of `vllm.LLM`, such as `tensor_parallel_size`."""
+    """In process: passed to the chat template. A server applies its own, so use `extra_body` there."""
+    batch_size: Annotated[int, Free()] = Field(16, ge=1)
+    """`hf:` and `nli:`: the most prompts that are computed together."""
+    engine: Annotated[dict[str, Any], Free()] = Field(default_factory=dict)
+    """`vllm:`: arguments of `vllm.LLM`. On resume, only `gpu_memory_utilization`, `tensor_parallel_size`,
+    `max_model_len` and `max_num_seqs` may change."""
 
-    concurrency: int = Field(8, ge=1)
-    timeout: float = Field(300, gt=0)
-    retries: int = Field(6, ge=0)
-    api_key_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    concurrency: Annotated[int, Free()] = Field(8, ge=1)
+    """Requests in flight to a server.
+    A writer and a checker with the same URL and `concurrency` share it."""
+    timeout: Annotated[float, Free()] = Field(300, gt=0)
+    """Seconds that a server may stay silent."""
+    retries: Annotated[int, Free()] = Field(6, ge=0)
+    """Further tries of a failed request. Unless it is 0, a rate limit is waited on for at least 120 s."""
+    api_key_env: Annotated[str | None, Free()] = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The environment variable that holds a server's key."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
-    """Further fields of every request, such as `reasoning_effort`."""
+    """`openai:` and `batch:`: more fields of every request, such as `reasoning_effort`. Null removes one."""
 
     @model_validator(mode="before")
     @classmethod
@@ -150,7 +150,7 @@ class ModelSpec(Settings):
 
 
 def names_a_reader(model: Any) -> bool:
-    """`is_reader`, for a model as a config gives it, before it is validated."""
+    """Say whether a model is an NLI reader. It may be a string, a mapping or a `ModelSpec`."""
     name = model.get("name") if isinstance(model, Mapping) else getattr(model, "name", model)
     return isinstance(name, str) and (name == READER or name.startswith("nli:"))
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from cqgen.errors import CqgenError
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec, names_a_reader
-from cqgen.settings import StageSettings
+from cqgen.settings import Flag, Free, Limit, OneOrMore, Source, StageSettings, Stories, listed
 from cqgen.tasks.distractors import Distractors
 
 TrainedTask = Literal["ad", "vs"]
@@ -26,10 +26,6 @@ class NoSignal(CqgenError):
     """GRPO had nothing to learn from: within every group, all rollouts earned the same reward."""
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     if not values:
         raise ValueError("name at least one")
@@ -37,31 +33,37 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _with_numbers(options: dict[str, Any]) -> dict[str, Any]:
-    """YAML reads 1e-4 as text."""
+    """Turn text such as "1e-4" into a number, since other YAML readers leave it as text."""
     return {
         key: float(value) if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?e-?\d+", value) else value
         for key, value in options.items()
     }
 
 
-Sources = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
-Tasks = Annotated[tuple[TrainedTask, ...], BeforeValidator(_listed), AfterValidator(_distinct)]
+Sources = Annotated[tuple[str, ...], OneOrMore, AfterValidator(_distinct)]
+Tasks = Annotated[tuple[TrainedTask, ...], OneOrMore, AfterValidator(_distinct)]
 Options = Annotated[dict[str, Any], AfterValidator(_with_numbers)]
+LearningRate = Annotated[
+    float, Flag(), Field(gt=0, allow_inf_nan=False, description="The peak learning rate.")
+]
 
 
 class DistillSettings(ScalableSettings):
-    free = frozenset({"stories", "prompts", "attempts", "ray"})
-
-    stories: str
-    teacher: ModelSpec
-    tasks: Tasks = ("ad",)
+    stories: Stories
+    teacher: Annotated[ModelSpec, Flag(also=("concurrency",))]
+    """The model whose reasoning is kept."""
+    tasks: Annotated[Tasks, Flag("--task")] = ("ad",)
+    """The tasks to ask."""
     distractors: Distractors = "matched"
     """VS: how the false candidates are drawn, as in `eval`. Each trace records it."""
-    limit: int | None = Field(None, ge=1)
-    attempts: int = Field(3, ge=1)
-    """Replies sampled for an item before it is given up. It may be raised on a finished run."""
+    limit: Limit = None
+    attempts: Annotated[int, Flag(), Free()] = Field(3, ge=1)
+    """Replies to sample for an item before it is given up.
+    It may be raised on a finished run. A `batch:` teacher takes one round an attempt."""
     temperature: float = Field(0.7, ge=0)
+    """The teacher's temperature."""
     max_tokens: int = Field(1024, ge=1)
+    """The longest reply. For a reasoning model, also set `teacher.thinking_tokens`."""
 
     @field_validator("teacher")
     @classmethod
@@ -77,30 +79,35 @@ class TrainSettings(StageSettings):
     aliases: ClassVar[dict[str, str]] = {"num_train_epochs": "epochs", "max_steps": "steps"}
     """TRL's names for settings that have a key here."""
 
-    model: ModelSpec
-    limit: int | None = Field(None, ge=1)
-    epochs: float = Field(5, gt=0, allow_inf_nan=False)
-    steps: int | None = Field(None, ge=1)
+    model: Annotated[ModelSpec, Flag(metavar="NAME_OR_DIR", also=("adapter",))]
+    """The base model."""
+    limit: Annotated[int | None, Flag()] = Field(None, ge=1)
+    """Use a seeded subset of this many stories, pairs whole, shared evenly among the sources."""
+    epochs: Annotated[float, Flag()] = Field(5, gt=0, allow_inf_nan=False)
+    """Passes over the data."""
+    steps: Annotated[int | None, Flag()] = Field(None, ge=1)
     """Optimiser steps to take, in place of `epochs`."""
-    learning_rate: float = Field(1e-4, gt=0, allow_inf_nan=False)
+    learning_rate: LearningRate = 1e-4
     max_length: int | None = Field(None, ge=2)
-    """The most tokens in a prompt and its reply; by default the model's context. Nothing is ever cut."""
-    excerpts: bool = False
-    """Show only each item's evidence turns, which costs a fraction of the whole story."""
+    """The most tokens in a row, by default the model's context. Longer rows are left out and counted."""
+    excerpts: Annotated[bool, Flag()] = False
+    """Show only each item's evidence turns.
+    That costs a fraction of the whole story; see [small models](training.md#small-models)."""
     word_labels: bool = False
     """AD: answer Yes, Maybe or No in place of a letter, which a small model learns much sooner."""
     distractors: Distractors = "matched"
-    """VS: how the false candidates are drawn, as in `eval`. A trace keeps the draw that its teacher saw."""
+    """VS: false candidates are drawn as in `eval`, but never from the bank. A trace keeps its own draw."""
     pack: bool = True
-    """Compute a story once for all its questions, where the model allows it."""
+    """[Compute a story once](training.md#packing) for all its questions, where the model allows it."""
     lora: Options = Field(default_factory=dict)
-    """Any field of PEFT's `LoraConfig`."""
+    """Any field of PEFT's `LoraConfig`. By default `r: 8` and `lora_alpha: 64`, on every linear layer."""
     trainer: Options = Field(default_factory=dict)
-    """Any field of TRL's `SFTConfig` or `GRPOConfig`."""
+    """Any field of TRL's `SFTConfig` or `GRPOConfig`, except one that would alter prompts or be ignored."""
 
     @model_validator(mode="before")
     @classmethod
     def _adopt_aliases(cls, data: Any) -> Any:
+        """Move TRL's names for our settings out of `trainer`, so that each has one value."""
         if not isinstance(data, Mapping) or not isinstance(data.get("trainer"), Mapping):
             return data
         names = {"learning_rate": "learning_rate", "seed": "seed", "max_length": "max_length", **cls.aliases}
@@ -123,23 +130,25 @@ class TrainSettings(StageSettings):
 
 
 class SftSettings(TrainSettings):
-    free = frozenset({"data", "validation", "prompts"})
-
-    data: Sources
-    answers_only: bool = False
+    data: Annotated[Sources, Flag("DATA..."), Source(), Free()]
+    """Distill runs or `starter:train`; with `--answers-only`, any stories."""
+    answers_only: Annotated[bool, Flag()] = False
+    """Train on labels, not traces."""
     with_answers: bool = False
     """Beside each trace, also train its bare answer, so that the adapter serves every mode."""
-    tasks: Tasks | None = None
-    """By default AD with `answers_only`, and otherwise every task that has traces."""
+    tasks: Annotated[Tasks | None, Flag("--task")] = None
+    """By default every task that has traces, or `ad` with `--answers-only`."""
     both_orders: bool = True
     """With `answers_only`, ask each AD item with its scale in both directions, so that no letter pays."""
-    validation: str | None = None
+    validation: Annotated[str | None, Flag(metavar="DATA"), Source(), Free()] = None
+    """Held-out data, whose loss is logged each epoch."""
     validation_limit: int | None = Field(None, ge=1)
+    """Validate on a seeded subset of this many stories."""
 
     @model_validator(mode="before")
     @classmethod
-    def _readers_recipe(cls, data: Any) -> Any:
-        """An nli: model learns from labels alone, and has defaults of its own."""
+    def _defaults_for_a_reader(cls, data: Any) -> Any:
+        """Give an nli: model its own defaults, and refuse what it cannot do: it learns from labels alone."""
         model = data.get("model") if isinstance(data, Mapping) else None
         if not model or not names_a_reader(model):
             return data
@@ -148,7 +157,7 @@ class SftSettings(TrainSettings):
                 raise ValueError(
                     f"an nli: model learns from each value's label and evidence turns alone; leave out {key}"
                 )
-        if data.get("tasks") and list(_listed(data["tasks"])) != ["ad"]:
+        if data.get("tasks") and list(listed(data["tasks"])) != ["ad"]:
             raise ValueError("an nli: model ranks VS candidates by what it learns for ad; leave out --task")
         return {"epochs": 1, "learning_rate": 4e-4, **data, **_READER_ONLY}
 
@@ -160,26 +169,29 @@ class SftSettings(TrainSettings):
 
 
 class GrpoSettings(TrainSettings):
-    free = frozenset({"stories", "prompts"})
     aliases: ClassVar[dict[str, str]] = TrainSettings.aliases | {
         "num_generations": "rollouts",
         "max_completion_length": "max_tokens",
         "temperature": "temperature",
     }
 
-    stories: Sources
-    tasks: Tasks = ("ad",)
-    mode: Literal["direct", "reason"] | None = None
-    """By default `reason` after SFT on traces, and otherwise `direct`."""
-    learning_rate: float = Field(2e-5, gt=0, allow_inf_nan=False)
+    stories: Annotated[Sources, Flag("STORIES..."), Source(), Free()]
+    """One source of stories, or more."""
+    tasks: Annotated[Tasks, Flag("--task")] = ("ad",)
+    """The tasks to reward."""
+    mode: Annotated[Literal["direct", "reason"] | None, Flag()] = None
+    """By default `reason` after SFT on traces, else `direct`."""
+    learning_rate: LearningRate = 2e-5
     both_orders: bool = False
-    """Ask each AD item with its scale in both directions. It doubles the prompts, and no letter pays."""
-    rollouts: int = Field(16, ge=2)
+    """Ask each AD item both ways. It doubles the prompts, and keeps a small model off any one letter."""
+    rollouts: Annotated[int, Flag()] = Field(16, ge=2)
+    """Replies to sample for a prompt."""
     prompts_per_step: int | None = Field(None, ge=1)
-    """For each process. By default a story's worth, so that a step computes one story."""
-    max_tokens: int | None = Field(None, ge=1)
-    """By default 512 in `reason` mode; in `direct` mode 16 for AD and 48 with VS."""
+    """For each process. By default a story's items, at most 8, so that a step computes one story."""
+    max_tokens: Annotated[int | None, Flag()] = Field(None, ge=1)
+    """The longest reply. By default 512 in `reason` mode; in `direct` mode 16, or 48 with VS."""
     temperature: float = Field(1.0, gt=0)
+    """The rollouts' temperature. The model's own sampling defaults are not used."""
     patience: int = Field(20, ge=1)
     """Stop if this many steps pass before any group's rewards differ."""
 

@@ -3,20 +3,19 @@
 import json
 import resource
 from contextlib import contextmanager
+from typing import Annotated
 
 import pytest
 
 from cqgen.errors import InputError
 from cqgen.models import ModelSpec
-from cqgen.settings import StageSettings
+from cqgen.settings import Free, StageSettings
 from cqgen.store.runs import open_run, read_manifest
 from cqgen.store.storage import Rows, read_rows, write_json
 
 
 class Stage(StageSettings):
-    free = frozenset({"stories"})
-
-    stories: int = 5
+    stories: Annotated[int, Free()] = 5
     writer: ModelSpec = ModelSpec(name="batch:a")
     judge: ModelSpec | None = None
 

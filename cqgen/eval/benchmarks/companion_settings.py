@@ -1,32 +1,39 @@
 """What `cqgen eval` can be told about a companion benchmark."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from cqgen.domain.records import Mode
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
+from cqgen.settings import Compared, Flag, Free, listed
 
 JUDGE_ROLES = ("judge", "second_judge", "arbiter", "drafter")
+Judge = Annotated[ModelSpec | None, Flag(), Field(description="The model that grades free-text replies.")]
 
 
 class CompanionSettings(ScalableSettings):
-    free = frozenset({"source", "prompts", "ray"})
-
     task: str
-    source: str
-    model: ModelSpec | None = None
-    mode: Mode | None = None
-    languages: tuple[str, ...] = ()
-    """Keep only these. A single one also names the language of a file that does not say."""
-    limit: int | None = Field(None, ge=1)
-    max_tokens: int | None = Field(None, ge=1)
+    source: Annotated[str, Flag("SOURCE"), Free()]
+    """For a companion, its file or hub data set."""
+    model: Annotated[ModelSpec | None, Flag(also=("adapter", "concurrency"))] = None
+    """The model to evaluate."""
+    mode: Annotated[Mode | None, Flag(), Compared()] = None
+    """Companions: by default `direct`, or `score` for Global-MMLU in process.
+    Global-MMLU alone takes another. Its `reason` asks in English for brief reasoning."""
+    languages: Annotated[tuple[str, ...], Flag("--language", "CODE")] = ()
+    """Companions: keep only this language.
+    A single one also names the language of a file that does not say."""
+    limit: Annotated[int | None, Flag()] = Field(None, ge=1)
+    """Companions: this many questions."""
+    max_tokens: Annotated[int | None, Flag(), Compared()] = Field(None, ge=1)
+    """The longest reply. By default it depends on task and mode."""
 
     @field_validator("languages", mode="before")
     @classmethod
     def _one_or_many(cls, languages: Any) -> Any:
-        given = [languages] if isinstance(languages, str) else languages
+        given = listed(languages)
         if not isinstance(given, list | tuple):
             return given
         return sorted({code.strip() for entry in given for code in str(entry).split(",")} - {""})
@@ -54,16 +61,19 @@ class CompanionSettings(ScalableSettings):
 
 
 class GlobalMmluSettings(CompanionSettings):
-    free = CompanionSettings.free | {"dev"}
-
     task: Literal["global-mmlu"] = "global-mmlu"
-    shots: int = Field(5, ge=0)
-    dev: str | None = None
-    """Where the worked examples are. Default: the `dev` split, or the file so named beside the source."""
-    template: Literal["chat", "harness"] = "chat"
+    shots: Annotated[int, Flag(), Compared()] = Field(5, ge=0)
+    """Global-MMLU: worked examples.
+    They are the first `dev` rows of the question's subject and language."""
+    dev: Annotated[str | None, Flag(metavar="SOURCE"), Free()] = None
+    """Global-MMLU: where the worked examples are.
+    By default the `dev` split, or the file with `dev` for `test` in its name."""
+    template: Annotated[Literal["chat", "harness"], Flag(), Compared()] = "chat"
+    """Global-MMLU: `harness` is lm-evaluation-harness's prompt.
+    It is scored with no chat template, which needs a model in process."""
     instructions: dict[str, str] = Field(default_factory=dict)
-    """By language, in place of the built-in ones."""
-    ask_again: bool = True
+    """The instruction, by language. Fifteen are built in, unread by native speakers; the rest get English."""
+    ask_again: Annotated[bool, Compared(earlier=False)] = True
     """Follow a reply that has no clear answer with one turn that asks for the letter alone."""
 
     @model_validator(mode="after")
@@ -85,33 +95,35 @@ class GlobalMmluSettings(CompanionSettings):
 
 
 class MsqaSettings(CompanionSettings):
-    # The first two have rows of their own, so a finished run can gain them. An input hash covers the third.
-    free = CompanionSettings.free | {"calibration", "samples", "passages"}
-
     task: Literal["msqa"] = "msqa"
-    judge: ModelSpec | None = None
-    calibration: bool = False
-    """Also ask for an answer with a confidence."""
-    samples: int = Field(0, ge=0, le=32)
-    """Also draw this many replies, for best-of-N and worst-of-N."""
-    temperature: float = Field(1.0, gt=0)
-    """Of those samples alone."""
-    passages: str | None = None
-    """Also ask with the best of these passages before the question."""
+    judge: Judge = None
+    calibration: Annotated[bool, Flag(), Free()] = False
+    """MSQA: also ask for an answer with a confidence."""
+    samples: Annotated[int, Flag(metavar="N"), Free()] = Field(0, ge=0, le=32)
+    """MSQA: also draw N replies, up to 32, for best and worst of N."""
+    temperature: Annotated[float, Compared()] = Field(1.0, gt=0)
+    """The temperature of those samples alone."""
+    passages: Annotated[str | None, Flag(metavar="FILE"), Free()] = None
+    """MSQA: also ask with passages retrieved from these."""
     top_k: int = Field(3, ge=1)
+    """How many passages go before the question."""
 
 
 class RubricSettings(CompanionSettings):
-    free = CompanionSettings.free | {"replies"}
-
     task: Literal["rubric"] = "rubric"
-    judge: ModelSpec | None = None
-    second_judge: ModelSpec | None = None
-    arbiter: ModelSpec | None = None
-    drafter: ModelSpec | None = None
-    """Writes the criteria of prompts that have none. Default: the judge."""
-    replies: str | None = None
-    """A file of replies made elsewhere, in place of `model`."""
+    judge: Judge = None
+    second_judge: Annotated[ModelSpec | None, Flag()] = None
+    """Rubric: votes beside the judge.
+    A verdict needs two like votes. The report gives the judges' agreement and Cohen's kappa."""
+    arbiter: Annotated[ModelSpec | None, Flag()] = None
+    """Rubric: votes where the two judges differ, without seeing their votes."""
+    drafter: Annotated[ModelSpec | None, Flag()] = None
+    """Rubric: writes missing criteria. By default the judge.
+    They are marked `drafted`. Use the run's `rubric.jsonl` as the source of any run to compare with it."""
+    replies: Annotated[str | None, Flag(metavar="FILE"), Free()] = None
+    """Rubric: judge these replies, in place of a model's.
+    The columns are `id`, and `reply`, `image` or `refused`. An image is a path within the file's folder, and
+    needs `openai:` or `batch:` judges that can see."""
 
     @model_validator(mode="after")
     def _panel_is_whole(self) -> Self:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from cqgen.errors import InputError
 from cqgen.eval.benchmark import Benchmark, scored
-from cqgen.eval.benchmarks.companion_settings import JUDGE_ROLES
+from cqgen.eval.benchmarks.companion_settings import JUDGE_ROLES, SHAPES
 from cqgen.eval.benchmarks.rubric.benchmark import RUBRIC
 from cqgen.eval.catalogue import BENCHMARKS
 from cqgen.eval.metrics import sliced
@@ -14,9 +14,10 @@ from cqgen.eval.results import ranks
 from cqgen.eval.results.finished import Finished, read_finished
 from cqgen.eval.results.verdict import verdict
 from cqgen.eval.runner import STORIES
+from cqgen.eval.settings import EvalSettings
 from cqgen.report.render.html import write_report
 from cqgen.report.wording import ANY_REPLY_COUNTS, task_name
-from cqgen.settings import Settings
+from cqgen.settings import Compared, Free, Settings
 from cqgen.stats.intervals import Metric, contrast, holm
 from cqgen.store.hashing import digest
 from cqgen.store.runs import MANIFEST, open_run, read_manifest
@@ -25,27 +26,10 @@ from cqgen.store.storage import Row, write_json, write_rows
 COMPARISON = "comparison.json"
 PAIRED = "paired.jsonl"
 _OUTCOME = ("answer", "status", "score", "reply", "asked_again", "judgement", "verdict")
-_PROTOCOL = (
-    "mode",
-    "seed",
-    "shots",
-    "free_form",
-    "excerpts",
-    "word_labels",
-    "hide_count",
-    "max_tokens",
-    "ask_again",
-    "temperature",
-    "template",
-)
-_UNSET = {"excerpts": False, "word_labels": False, "ask_again": False, "vs_formula": "paper"}
-"""What a run used whose manifest lacks the setting."""
 
 
 class _CompareSettings(Settings):
-    free = frozenset({"runs"})
-
-    runs: tuple[Path, ...]
+    runs: Annotated[tuple[Path, ...], Free()]
 
 
 def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[str, Any]:
@@ -113,7 +97,7 @@ def _refuse_other_comparison(out: Path, inputs: dict[str, str]) -> None:
 
 
 def _refuse_other_formulas(runs: Sequence[Finished]) -> None:
-    formulas = {run.manifest.config.get("vs_formula", _UNSET["vs_formula"]): run.folder for run in runs}
+    formulas = {run.manifest.config.get("vs_formula", "paper"): run.folder for run in runs}
     if len(formulas) > 1:
         raise InputError(
             f"{formulas['paper']} scores VS by the paper's formula and {formulas['capped']} does not. "
@@ -260,7 +244,11 @@ def _decoding(model: dict[str, Any]) -> dict[str, Any]:
 
 def _notes(runs: Sequence[Finished], names: Sequence[str], tasks: Sequence[str]) -> Iterator[str]:
     configs = [run.manifest.config for run in runs]
-    protocol = {key: [config.get(key, _UNSET.get(key)) for config in configs] for key in _PROTOCOL}
+    shape = SHAPES.get(configs[0].get("task", ""), EvalSettings)
+    protocol = {}
+    for key, mark in shape.marked(Compared).items():
+        unset = shape.model_fields[key].default if mark.earlier is None else mark.earlier
+        protocol[key] = [config.get(key, unset) for config in configs]
     decoding = [_decoding(config.get("model") or {}) for config in configs]
     protocol |= {key: [one.get(key) for one in decoding] for own in decoding for key in own}
     for key, values in protocol.items():
