@@ -9,6 +9,7 @@ from cqgen.domain.records import Checks, Story
 from cqgen.eval.settings import EvalSettings
 from cqgen.models.training import training_of
 from cqgen.report.wording import task_name
+from cqgen.settings import ForTask
 
 _LITTLE_MASS = 0.1
 _MANY_UNREAD = 0.1
@@ -97,19 +98,10 @@ def _adapter(settings: EvalSettings, stories: Sequence[Story]) -> Iterator[str]:
 
 
 def _idle_settings(settings: EvalSettings) -> Iterator[str]:
-    needs = {
-        "shots": "ad",
-        "word_labels": "ad",
-        "free_form": "ad",
-        "every_order": "ad",
-        "hard_distractors": "vs",
-        "hide_count": "vs",
-        "distractors": "vs",
-        "vs_formula": "vs",
-    }
-    for name, task in needs.items():
-        if getattr(settings, name) != EvalSettings.model_fields[name].default and task not in settings.tasks:
-            yield f"The setting {name} has no effect: it applies to task {task}."
+    for name, mark in settings.marked(ForTask).items():
+        changed = getattr(settings, name) != type(settings).model_fields[name].default
+        if changed and mark.task not in settings.tasks:
+            yield f"The setting {name} has no effect: it applies to task {mark.task}."
     if settings.hard_distractors and settings.distractors == "paper":
         yield "The setting hard_distractors has no effect: it applies to matched distractors."
     if settings.free_form and settings.chosen_mode != "reason":

@@ -12,7 +12,8 @@ Summary = Mapping[str, Any]
 
 CONTROLS_CAPTION = "The commonest option is picked with this set's labels in hand, so it runs a little high."
 _OPEN_MATRICES = 2
-_SWITCHES = ("excerpts", "word_labels", "free_form", "hard_distractors", "hide_count")
+_UNNAMED_SWITCHES = ("controls", "every_order", "ask_again")
+"""These have tables or counts of their own. Every other switch that is on is named beside the model."""
 _OF_THE_PAPER = {"distractors": "distractors", "vs_formula": "VS formula"}
 _ORDERS = {"f1": "F1, mean of both", "both_right": "right in both", "same_answer": "same answer in both"}
 
@@ -29,7 +30,7 @@ def describe(config: Mapping[str, Any]) -> str:
     elif config["mode"] == "score" and {"vs", "ve"} & set(config["tasks"]):
         parts[-1] += " (direct for VS and VE)"
     parts += [f"{config['shots']}-shot"] if config.get("shots") else []
-    parts += [label(key) for key in _SWITCHES if config.get(key)]
+    parts += [label(key) for key, value in config.items() if value is True and key not in _UNNAMED_SWITCHES]
     parts += [f"the paper's {name}" for key, name in _OF_THE_PAPER.items() if config.get(key) == "paper"]
     parts += [f"judge {config['judge']['name']}"] if "ve" in config["tasks"] else []
     return ", ".join(parts)
