@@ -282,6 +282,48 @@ def test_a_reasoning_model_is_adapted_to_and_every_run_that_uses_its_replies_say
     assert server.bodies[-1].keys() == {"model", "messages", "max_completion_tokens", "top_p", "seed"}
 
 
+def thinker(cut):
+    """A model that needs 500 tokens of thought. With fewer, it replies `cut`."""
+    return lambda body: '{"town": "Oslo"}' if body["max_tokens"] > 500 else cut
+
+
+HIDDEN_THOUGHT = {"usage": {"completion_tokens_details": {"reasoning_tokens": 6}}}
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        completion("", "length"),
+        completion(None, "stop", reasoning_content="Hmm"),
+        completion('{"to', "length") | HIDDEN_THOUGHT,
+        (400, error_body("Could not finish the message because max_tokens was reached.")),
+    ],
+)
+def test_a_judge_that_thinks_is_given_room_once_and_for_all(cut, tmp_path):
+    with serve(thinker(cut)) as server:
+        replies = generate(tmp_path, server, requests(3, schema=SCHEMA), concurrency=1)
+
+    assert [reply.text for reply in replies] == ['{"town": "Oslo"}'] * 3
+    assert [body["max_tokens"] for body in server.bodies] == [8, 4104, 4104, 4104]
+    assert "thinks before it answers" in read_manifest(tmp_path).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("cut", "schema", "spec"),
+    [
+        (completion("", "length"), None, {}),
+        (completion("", "length"), SCHEMA, {"thinking_tokens": 100}),
+        (completion('{"to', "length"), SCHEMA, {}),
+    ],
+    ids=["a model under test", "the user's own limit", "a long reply with no thought"],
+)
+def test_other_limits_are_kept(cut, schema, spec, tmp_path):
+    with serve(thinker(cut)) as server:
+        [reply] = generate(tmp_path, server, requests(schema=schema), **spec)
+
+    assert (reply.finish, len(server.bodies), read_manifest(tmp_path).notes) == ("length", 1, [])
+
+
 def test_an_error_that_quotes_the_request_does_not_change_other_requests(tmp_path):
     def answer(body):
         return (400, error_body(f"Bad input: {body}")) if prompt_of(body) == "Prompt 0" else "Hi"

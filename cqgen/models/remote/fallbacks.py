@@ -4,6 +4,7 @@ import re
 from collections.abc import Set
 
 from cqgen.models.remote import wire
+from cqgen.models.spec import ModelSpec
 
 INSTEAD = {
     "max_tokens": "max_completion_tokens in its place",
@@ -16,6 +17,9 @@ INSTEAD = {
     "10 top_logprobs": "5",
     "a one-token limit": "a limit of 16, of which the first token is scored",
 }
+THINKING_ROOM = 4096
+"""Tokens added to a JSON reply's limit, once the model is seen to think and the user has allowed none."""
+NO_ROOM = "a limit with no room to think"
 _FEWER_LOGPROBS = {20: 10, 10: 5}
 _SHORT_LIMIT = 16
 _LIMITS = ("max_tokens", "max_completion_tokens")
@@ -45,10 +49,21 @@ def refused_field(sent: wire.Body, error: str) -> str | None:
     return min(places, key=places.__getitem__, default=None)
 
 
+def may_add_room(spec: ModelSpec, body: wire.Body) -> bool:
+    """Whether a request's limit may be raised for thinking.
+
+    Only judges, checkers and writers are asked for JSON. The limit of a model under test is part of the test.
+    """
+    chosen = spec.thinking_tokens or any(limit in spec.extra_body for limit in _LIMITS)
+    return "response_format" in body and not chosen
+
+
 def without(refused: Set[str], body: wire.Body) -> wire.Body:
     sent = {key: value for key, value in body.items() if key not in refused}
     if "max_tokens" in refused and "max_tokens" in body:
         sent["max_completion_tokens"] = body["max_tokens"]
+    if NO_ROOM in refused and "response_format" in body:
+        sent |= {limit: sent[limit] + THINKING_ROOM for limit in _LIMITS if limit in sent}
     if "json_schema" in refused and (shape := (body.get("response_format") or {}).get("json_schema")):
         sent["messages"] = wire.with_schema_in_words(body["messages"], shape.get("schema", {}))
         sent["response_format"] = {"type": "json_object"}

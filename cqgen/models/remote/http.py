@@ -128,13 +128,21 @@ class HttpBackend:
             refused |= self._refused
             sent = fallbacks.without(refused, body)
             delay = FIRST_DELAY * 2 ** min(tries, 10) * random.uniform(1, 1.5)
+            may_grow = fallbacks.NO_ROOM not in refused and fallbacks.may_add_room(self._spec, body)
             try:
-                result = read(self._post(sent))
+                answer = self._post(sent)
+                if may_grow and wire.cut_by_thought(answer):
+                    refused.add(fallbacks.NO_ROOM)
+                    continue
+                result = read(answer)
             except openai.APIStatusError as error:
                 self._reached = True
                 status, text = error.status_code, error.response.text
                 if status in (400, 403, 413, 422, 451):
                     finish, field = wire.finish_for_error(text, sent), fallbacks.refused_field(sent, text)
+                    if finish == "length" and may_grow:
+                        refused.add(fallbacks.NO_ROOM)
+                        continue
                     # A reply cut off at one token is a refusal of that limit.
                     if finish and (finish, field) != ("length", "a one-token limit"):
                         return empty(finish)
@@ -212,11 +220,18 @@ class HttpBackend:
         raise error from None
 
     def _notes(self, refused: set[str]) -> tuple[str, ...]:
-        return tuple(
+        notes = [
             f"{self._spec.name} refused {field}, and is sent {instead}."
             for field, instead in fallbacks.INSTEAD.items()
             if field in refused
-        )
+        ]
+        if fallbacks.NO_ROOM in refused:
+            notes.append(
+                f"{self._spec.name} thinks before it answers, so each JSON reply may take "
+                f"{fallbacks.THINKING_ROOM:,} more tokens. Set its thinking_tokens to allow another number, "
+                "or extra_body.reasoning_effort=none to turn thinking off."
+            )
+        return tuple(notes)
 
     def _quoted(self, text: str) -> str:
         """A server's words as one short line, without the key, which some servers echo."""

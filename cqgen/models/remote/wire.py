@@ -132,6 +132,17 @@ def read_reply(request_id: str, body: Any) -> Reply:
     )
 
 
+def cut_by_thought(body: Any) -> bool:
+    """Whether a chat completion's thinking used up the token limit before its answer was complete."""
+    reply = read_reply("", body)
+    details = body["usage"].get("completion_tokens_details") if isinstance(body.get("usage"), dict) else None
+    thought = bool(reply.reasoning or (isinstance(details, dict) and details.get("reasoning_tokens")))
+    if reply.finish == "length":
+        return thought or not reply.text
+    # Some servers report an empty reply as finished.
+    return reply.finish == "stop" and thought and not reply.text
+
+
 def read_scores(spec: ModelSpec, question: Question, body: Any) -> Scores:
     """A label's probability is the sum over its listed spellings, such as "A" and " A"."""
     choice = choice_in(body)
