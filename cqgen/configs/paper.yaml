@@ -1,10 +1,17 @@
-# CQ-Bench's models and settings (arXiv 2504.01127). It needs OPENAI_API_KEY, a GPU, and access to Llama.
+# CQ-Bench's recipe (arXiv 2504.01127). It needs OPENAI_API_KEY, a GPU, and access to Llama.
+# OpenAI retires the paper's hosted models, so current ones stand in:
+#
+#   role            the paper     shut down     here
+#   writer          gpt-4o-mini   2027-01-14    gpt-6-luna, with thinking off
+#   checker, judge  gpt-4o        2027-01-14    gpt-6.1-terra, with thinking off
+#   teacher         o3-mini       2026-10-23    gpt-6.2-sol
 format: 1
 model: meta-llama/Llama-3.2-3B-Instruct
 notes:
   - >-
-    This follows the paper's recipe, not its data: the statements, prompts and stories are other ones,
-    and no test statement occurs in training. Its figures are not directly comparable with the paper's.
+    This follows the paper's recipe, not its data: the statements, prompts, stories and hosted models
+    are other ones, and no test statement occurs in training.
+    Its figures are not directly comparable with the paper's.
   - >-
     The paper trains GRPO from the base model, as an arm of its own.
     For that, run with --set sft=null --set distill=null.
@@ -17,15 +24,15 @@ generate:
   test_regime: [category, category, category, category, multiple]
   words: [500, 900]
   twins: false
-  writer: openai:gpt-4o-mini
-  checker: openai:gpt-4o
+  writer: {name: "openai:gpt-6-luna", extra_body: {reasoning_effort: none}}
+  checker: {name: "openai:gpt-6.1-terra", extra_body: {reasoning_effort: none}}
   repairs: 1
   votes: 3
   require_recovered: false
 
 distill:
   stories: generated:train
-  teacher: {name: "openai:o3-mini", thinking_tokens: 8000}
+  teacher: {name: "openai:gpt-6.2-sol", thinking_tokens: 8000}
   tasks: [ad, vs]
   distractors: paper
 
@@ -49,4 +56,4 @@ eval:
   distractors: paper
   vs_formula: paper
   mode: reason
-  judge: openai:gpt-4o
+  judge: {name: "openai:gpt-6.1-terra", extra_body: {reasoning_effort: none}}
