@@ -29,7 +29,7 @@ def show(folder: Path, full: bool = False) -> None:
     own, *stages = sections_of(folder)
     # A terminal is read from the bottom, so results and the experiment's own notes come last.
     for section in [*sorted(stages, key=lambda stage: stage.kind in ("eval", "compare")), own]:
-        if section.tables or section.notes:
+        if section.tables or section.notes or section.verdicts:
             print_section(section, full)
 
 

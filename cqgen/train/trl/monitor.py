@@ -90,6 +90,9 @@ class Monitor(TrainerCallback):
         # In float16 an infinite gradient is routine: the scaler skips that step.
         for name in ("loss",) if args.fp16 else ("loss", "grad_norm"):
             if not math.isfinite(logs.get(name, 0.0)):
+                if self._curves:
+                    with self._curves.open("a") as file:
+                        file.write(json.dumps({"step": state.global_step, "diverged": name}) + "\n")
                 raise CqgenError(
                     f"training diverged: {name} is {logs[name]} at step {state.global_step}. "
                     "Lower learning_rate, or set model.dtype to bfloat16 or float32."
