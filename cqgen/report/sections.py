@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.errors import InputError
+from cqgen.report import training
 from cqgen.report.document import Section
 from cqgen.report.tables import companions, comparison, evaluation, overview, side_effects, stages
 from cqgen.report.tables.paper import PAPER
@@ -74,21 +75,24 @@ def _section(folder: Path) -> Section:
     section = Section(
         _TITLES.get(manifest.kind, manifest.kind), folder, manifest.kind, notes=[*manifest.notes]
     )
+    curves = training.read_curves(folder)
     # GRPO stops for good when its rewards never differ, and leaves the cause in this file.
     if (stopped := folder / "no-signal.txt").is_file():
         section.notes.insert(0, stopped.read_text(encoding="utf-8").strip())
-    elif manifest.status != "complete":
+    elif manifest.status != "complete" and not curves.diverged:
         section.notes.insert(
             0, f"This run is unfinished (status: {manifest.status}). Its command resumes it."
         )
     path = folder / ("comparison.json" if manifest.kind == "compare" else "metrics.json")
+    results = {}
     if path.is_file():
         try:
-            _fill(section, manifest, read_json(path))
+            _fill(section, manifest, results := read_json(path))
         except (KeyError, TypeError, AttributeError, IndexError) as error:
             raise InputError(
                 f"{path} is not as cqgen writes it ({error!r}). Repeat the command that made the run."
             ) from error
+    section.verdicts += training.verdicts(manifest.kind, curves, results.get(manifest.kind, {}))
     return section
 
 

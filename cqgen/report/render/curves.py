@@ -1,36 +1,58 @@
 """Training curves, one small SVG a series."""
 
 import io
-import math
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cqgen.report.training import VALIDATION, Series, read_curves, running_mean
 from cqgen.report.wording import label
-from cqgen.store.storage import read_rows
+from cqgen.store.storage import read_json
 
-_FIRST = ("loss", "eval_loss", "reward")
-INK, LINE = "#7a828e", "#3d7fd1"
+_FIRST = ("reward", "eval_reward", "flat_groups", "reply_tokens", "loss", "eval_loss")
+_SHARES = ("flat_groups", "cut_off")
+_TITLES = {
+    "flat_groups": "share of flat groups",
+    "reply_tokens": "reply length, in tokens",
+    "cut_off": "share of replies cut off",
+    "tokens": "tokens a step",
+}
+_FEW = 30
+"""Fewer points than this are each marked. More are noisy, and get a running mean."""
+INK, LINE, _ALARM = "#7a828e", "#3d7fd1", "#d1493d"
 
 
 def curves(folder: Path) -> dict[str, str]:
-    """Each series of the folder's curves.jsonl, by its label."""
-    series: dict[str, dict[float, float]] = defaultdict(dict)
-    for row in read_rows(folder / "curves.jsonl"):
-        for name, value in row.items():
-            if name not in ("step", "epoch") and type(value) in (int, float) and math.isfinite(value):
-                # A resumed run repeats the steps after its checkpoint, and the later ones are what happened.
-                series[name][row["step"]] = value
-    names = sorted(series, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
-    return {label(name): svg(partial(_draw, sorted(series[name].items()))) for name in names}
+    """Each series of the folder's curves.jsonl as an SVG, by its title."""
+    found = read_curves(folder)
+    marks = {}
+    if found.diverged:
+        marks["diverged"] = found.diverged[0]
+    elif found.series and (folder / "metrics.json").is_file():
+        [metrics] = read_json(folder / "metrics.json").values()
+        marks = {"kept": metrics["best_step"]} if metrics.get("best_step") else {}
+    names = sorted(found.series, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
+    return {
+        _TITLES.get(name, label(name)): svg(partial(_draw, name, found.series[name], marks)) for name in names
+    }
 
 
-def _draw(points: list[tuple[float, float]], axes: Any) -> None:
+def _draw(name: str, series: Series, marks: Mapping[str, int], axes: Any) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    axes.plot(*zip(*points, strict=True), color=LINE, marker="o" if len(points) < 30 else "", markersize=3)
+    if len(series) < _FEW or name in (*VALIDATION, "learning_rate"):
+        axes.plot(series.keys(), series.values(), color=LINE, marker="o" * (len(series) < _FEW), markersize=3)
+    else:
+        means = running_mean(series)
+        axes.plot(series.keys(), series.values(), color=LINE, alpha=0.3, linewidth=0.8)
+        axes.plot(means.keys(), means.values(), color=LINE)
+    for text, step in marks.items():
+        colour = _ALARM if text == "diverged" else INK
+        axes.axvline(step, color=colour, linestyle="--", linewidth=1)
+        axes.text(step, 1.02, text, color=colour, ha="right", transform=axes.get_xaxis_transform())
+    if name in _SHARES:
+        axes.set_ylim(-0.03, 1.03)
     axes.set_xlabel("step", color=INK)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
 
