@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.console import warn
+from cqgen.errors import CqgenError
 from cqgen.models.local import runtime
+from cqgen.report.render.html import write_report
 from cqgen.store.runs import Run, open_run
+from cqgen.train import launch
 from cqgen.train.data.corpus import Corpus, story_of
 from cqgen.train.settings import NoSignal, TrainSettings
 
@@ -45,7 +48,27 @@ def processes() -> int:
 
 
 def carry_out(job: Job, inputs: Mapping[str, str], train: Callable[[], None]) -> Path:
-    """Call `train` unless the run is finished, and return the adapter's folder."""
+    """Call `train` unless the run is finished, write the report, and return the adapter's folder.
+
+    With several GPUs visible, the whole job is done anew in a process for each, which call this in turn.
+    """
+    over = _finished(job.out) or (job.out / NO_SIGNAL).exists()
+    if not over and launch.is_needed():
+        launch.train_in_processes(job.settings, job.out)
+        return job.out / "adapter"
+    try:
+        _in_run_folder(job, inputs, train)
+    except CqgenError:
+        # Curves are left only where there is a result or a checkpoint, and they show what went wrong.
+        if job.run and not over and (job.out / "curves.jsonl").exists():
+            write_report(job.out)
+        raise
+    if job.run and not (over and (job.out / "report.html").exists()):
+        write_report(job.out)
+    return job.out / "adapter"
+
+
+def _in_run_folder(job: Job, inputs: Mapping[str, str], train: Callable[[], None]) -> None:
     with ExitStack() as stack:
         if int(os.environ.get("RANK", "0")) == 0:
             identity = runtime.identity(job.settings.model) | {"backend": "hf"}
@@ -60,7 +83,6 @@ def carry_out(job: Job, inputs: Mapping[str, str], train: Callable[[], None]) ->
             if tests := sum(story_of(examples).split == "test" for examples in job.corpus.stories):
                 job.note(f"{tests} training stories belong to a test split: scores on it will mean nothing.")
             _train(job, train)
-    return job.out / "adapter"
 
 
 def process_state() -> Any:

@@ -13,8 +13,9 @@ from training_support import largest_gap, metrics_of, story, story_file
 from cqgen.errors import InputError
 from cqgen.models import ModelSpec
 from cqgen.store.storage import read_rows
-from cqgen.train import serve
-from cqgen.train.settings import SftSettings
+from cqgen.train import launch, serve
+from cqgen.train.grpo import train_grpo
+from cqgen.train.settings import GrpoSettings, NoSignal, SftSettings
 from cqgen.train.sft import train_sft
 
 pytestmark = pytest.mark.model
@@ -31,7 +32,7 @@ def data(tmp_path):
 def test_two_processes_train_the_adapter_that_one_would(tmp_path, tiny_model, data):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launch = [
+    launcher = [
         "--config_file",
         TRAIN / "accelerate" / "cpu.yaml",
         "--main_process_port",
@@ -40,7 +41,7 @@ def test_two_processes_train_the_adapter_that_one_would(tmp_path, tiny_model, da
     ]
     arguments = [data, "--answers-only", "--model", tiny_model, "--epochs", 1, "--learning-rate", 0.1]
     arguments += ["--set", "trainer.optim=sgd", "--set", "trainer.max_grad_norm=0", "--out", tmp_path / "two"]
-    command = [sys.executable, "-m", "accelerate.commands.launch", *map(str, launch + arguments)]
+    command = [sys.executable, "-m", "accelerate.commands.launch", *map(str, launcher + arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ENVIRONMENT, timeout=300)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Adapter:") == 1 and "{" not in done.stdout
@@ -50,6 +51,49 @@ def test_two_processes_train_the_adapter_that_one_would(tmp_path, tiny_model, da
     metrics = metrics_of(tmp_path / "two")
     assert (metrics["processes"], metrics["steps"], metrics["tokens"]) == (2, 2, metrics["epoch_tokens"])
     assert largest_gap(one, tmp_path / "two" / "adapter") < 1e-6
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    """Only this process sees them, so its children train on the CPU."""
+    monkeypatch.setattr(launch, "visible_gpus", lambda: 2)
+
+
+def test_several_gpus_are_all_used_and_a_finished_run_starts_none(tmp_path, tiny_model, data, monkeypatch):
+    def settings(**trainer):
+        trainer |= {"optim": "sgd", "max_grad_norm": 0}
+        recipe = {"answers_only": True, "epochs": 1, "learning_rate": 0.1, "trainer": trainer}
+        return SftSettings(data=data, model=str(tiny_model), **recipe)
+
+    one = train_sft(settings(gradient_accumulation_steps=2), tmp_path / "one")
+    monkeypatch.setattr(launch, "visible_gpus", lambda: 2)
+    two = train_sft(settings(), tmp_path / "two")
+    assert metrics_of(two.parent)["processes"] == 2 and largest_gap(one, two) < 1e-6
+    assert all("Supervised training" in (each.parent / "report.html").read_text() for each in (one, two))
+    monkeypatch.setattr(launch, "train_in_processes", None)
+    assert train_sft(settings(), tmp_path / "two") == two
+
+
+def test_an_error_in_launched_processes_comes_through_as_itself(tmp_path, tiny_model, data, two_gpus, capfd):
+    settings = GrpoSettings(stories=data, model=f"hf:{tiny_model}", rollouts=2, max_tokens=1, steps=1)
+    with pytest.raises(NoSignal, match="cut off"):
+        train_grpo(settings, tmp_path / "run")
+    assert metrics_of(tmp_path / "run")["processes"] == 2
+    assert "no learning signal" in (tmp_path / "run" / "report.html").read_text()
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_an_error_of_the_first_process_alone_keeps_its_status(tmp_path, tiny_model, data, two_gpus, capfd):
+    with pytest.raises(InputError, match="not a cqgen run"):
+        train_sft(SftSettings(data=data, model=str(tiny_model), answers_only=True), tmp_path)
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_the_reader_and_a_launched_process_are_not_spread_further(two_gpus, monkeypatch):
+    language_model, reader = (SftSettings(data="d", model=name) for name in ("m", "nli:m"))
+    assert (launch.process_count(language_model), launch.process_count(reader)) == (2, 1)
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    assert not launch.is_needed() and launch.process_count(language_model) == 3
 
 
 def test_killed_training_resumes_from_its_checkpoint(tmp_path, tiny_model, data, capsys):

@@ -208,6 +208,15 @@ def test_a_failed_start_gives_advice_that_can_be_followed_in_place(sft, monkeypa
     assert sft(trainer={"gradient_checkpointing": True}).is_dir()
 
 
+def test_a_run_that_diverges_after_a_checkpoint_gets_a_report_that_says_so(sft, monkeypatch, tmp_path):
+    real, factors = sft_trainer.reply_logprobs, iter([1, 1, float("nan")])
+    monkeypatch.setattr(sft_trainer, "reply_logprobs", lambda *given: (real(*given)[0] * next(factors), None))
+    with pytest.raises(CqgenError, match="diverged"):
+        sft(steps=5, trainer={"save_steps": 1})
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert "Training diverged at step 3" in page and 'alt="loss by step"' in page
+
+
 def test_no_telemetry_is_sent(sft, monkeypatch):
     monkeypatch.delenv("CI", raising=False)
     monkeypatch.setattr("trl.trainer.base_trainer.send_telemetry", lambda **_: pytest.fail("sent"))
