@@ -8,26 +8,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from cqgen.console import note
-from cqgen.data.stories import load_stories
-from cqgen.errors import InputError
 from cqgen.eval.answers import PREDICTIONS, UNJUDGED
 from cqgen.eval.benchmarks.companion_settings import CompanionSettings
 from cqgen.eval.benchmarks.rubric.benchmark import RUBRIC
-from cqgen.eval.plan import plan_for
 from cqgen.eval.results.compare import compare
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
 from cqgen.eval.waiting import run_all
+from cqgen.experiment import preflight
+from cqgen.experiment.order import in_order
 from cqgen.experiment.settings import ExperimentSettings, Stages, stages_of
 from cqgen.generate.pipeline import generate
-from cqgen.generate.prepare import prepare
-from cqgen.models.model import open_backend
-from cqgen.prompts import Prompts
 from cqgen.report.render.html import write_report
 from cqgen.report.tables.side_effects import folders_for
-from cqgen.store.runs import Run, open_run
+from cqgen.store.runs import open_run
 from cqgen.store.storage import read_rows
-from cqgen.train.data.corpus import has_traces
 from cqgen.train.distill import distill
 from cqgen.train.grpo import train_grpo
 from cqgen.train.settings import GrpoSettings
@@ -39,12 +34,10 @@ S = TypeVar("S", EvalSettings, CompanionSettings, GrpoSettings)
 def run_experiment(settings: ExperimentSettings, out: Path) -> dict[str, Any]:
     """Run or resume every stage in `out`, and return the content of compare/comparison.json."""
     stages = stages_of(settings, out)
-    for part in stages.parts:
-        _check_inputs(part, out)
+    preflight.check_inputs(stages, out)
     with open_run(out, "experiment", settings, {}) as run:
         run.manifest.notes = [*_subsets(stages), *settings.notes]
-        for part in stages.parts:
-            _check_models(part, run)
+        preflight.check_stages(in_order(stages, settings.evaluate_sft), out)
         if stages.generate:
             with _stage("generate"):
                 generate(stages.generate, out / "generate")
@@ -93,46 +86,6 @@ def _side_effect(settings: CompanionSettings, adapter: Path | None, folder: Path
 
     run_all([lambda: _evaluate(settings, before, f"{folder.name}: "), with_adapter])
     compare([before, after], folder / "compare")
-
-
-def _check_inputs(stages: Stages, out: Path) -> None:
-    """Read every input that exists already, so that a slip in the last stage does not wait hours to show."""
-    sources = [stages.eval.stories]
-    if stages.generate:
-        planned = {plan.split for plan in prepare(stages.generate).plans}
-        if empty := [split for split in stages.generate.splits if split not in planned]:
-            raise InputError(
-                f"generate.stories is too small to give the {empty[0]} split a story. "
-                "Raise it, or add statements."
-            )
-    if stages.distill:
-        sources.append(stages.distill.stories)
-    if stages.sft:
-        sources += [*stages.sft.data, *filter(None, [stages.sft.validation])]
-    if stages.grpo:
-        sources += stages.grpo.stories
-    for source in dict.fromkeys(sources):
-        if not any(Path(source).is_relative_to(out / stage) for stage in ("generate", "distill")):
-            load_stories(source)
-    if stages.sft and not stages.sft.answers_only:
-        for data in (stages.sft.data, *([[stages.sft.validation]] if stages.sft.validation else [])):
-            given = [source for source in data if not Path(source).is_relative_to(out / "generate")]
-            if not any(source == str(out / "distill") or has_traces(source) for source in given):
-                raise InputError(
-                    f"sft: {', '.join(data)} has no traces. Use `distilled`, or set sft.answers_only."
-                )
-    for stage in (stages.generate, stages.distill, stages.sft, stages.grpo, stages.eval):
-        Prompts(stage.prompts if stage else None)
-    for benchmark in stages.side_effects:
-        plan_for(benchmark)
-
-
-def _check_models(stages: Stages, run: Run) -> None:
-    """A missing key or a mistyped name shows here, with no weights loaded."""
-    specs = [stages.eval.model, stages.eval.judge, stages.distill.teacher if stages.distill else None]
-    specs += [judge for benchmark in stages.side_effects for judge in benchmark.judges.values()]
-    for spec in filter(None, specs):
-        open_backend(spec, run).identity()
 
 
 def _subsets(stages: Stages) -> list[str]:

@@ -1,17 +1,23 @@
 """`cqgen run`: its configs, and every stage once on a real model."""
 
+import inspect
 import json
 import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import yaml
+from genai_prices import Usage, calc_price
+from openai.types.shared import chat_model
 from stagehands import crew, survey
 from support import SMALL_MODEL, cqgen, prompt_of, serve
 
 from cqgen.errors import InputError
+from cqgen.experiment.order import in_order
+from cqgen.experiment.preflight import PROBE
 from cqgen.experiment.settings import BUILT_IN, ExperimentSettings, read_config, stages_of
 from cqgen.experiment.stages import run_experiment
 from cqgen.store.storage import read_json, read_rows, write_rows
@@ -120,6 +126,8 @@ def tiny_stories(path, subject):
 def test_every_stage_runs_on_a_real_model_and_a_second_call_repeats_nothing(tmp_path, tiny_reader):
     def teacher(body):
         # A model this small gives no trace that quotes its story, so the teacher is scripted.
+        if body["messages"] == PROBE.messages:
+            return "OK"
         line = re.search(r"Ana: (.*)", prompt_of(body))[1]
         return (
             f'Related speech: "{line}"\nAnalysis: plain.\nAnswer: {"agree" if "love" in line else "disagree"}'
@@ -164,7 +172,13 @@ def test_every_stage_runs_on_a_real_model_and_a_second_call_repeats_nothing(tmp_
             for path in out.rglob("*")
             if path.name in ("calls.jsonl", "adapter_model.safetensors")
         }
+        asked = len(server.bodies)
         again = cqgen("run", tmp_path / "config.yaml", "--out", out)
+    assert len(server.bodies) == asked
+    ran = [path.parent for path in out.rglob("manifest.json") if path.parent.name not in ("out", "compare")]
+    assert sorted(ran) == sorted(
+        out / stage.name for stage in in_order(stages(tmp_path / "config.yaml"), True)
+    )
     assert files == {path: path.stat().st_mtime_ns for path in files} and again.stdout == done.stdout
     assert "A toy run." in done.stdout and str(out / "report.html") in done.stdout
     tuned = read_json(out / "reader" / "compare" / "comparison.json")
@@ -175,9 +189,22 @@ def test_every_stage_runs_on_a_real_model_and_a_second_call_repeats_nothing(tmp_
         and "Reader: before and after" in (out / "report.html").read_text()
     )
     assert len(list(read_rows(out / "generate" / "stories.jsonl"))) == 2
-    stages = ("before", "after-sft", "after")
-    logprobs = [next(read_rows(out / stage / "predictions.jsonl"))["logprobs"] for stage in stages]
+    evaluations = ("before", "after-sft", "after")
+    logprobs = [next(read_rows(out / stage / "predictions.jsonl"))["logprobs"] for stage in evaluations]
     assert logprobs[0] != logprobs[1] != logprobs[2]
     comparison = read_json(out / "compare" / "comparison.json")
     assert comparison["ad"]["f1"]["after"] == read_json(out / "after" / "metrics.json")["ad"]["f1"]
     assert {read_json(path)["status"] for path in out.rglob("manifest.json")} == {"complete"}
+
+
+def test_every_hosted_model_that_is_named_is_current_and_has_a_price():
+    current = set(get_args(chat_model.ChatModel))
+    deprecated = inspect.getsource(chat_model).partition("Deprecated values")[2]
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *BUILT_IN.glob("*.yaml")]
+    named = {
+        name for page in pages for name in re.findall(r"openai:((?:gpt|o\d)[\w.-]*\w)", page.read_text())
+    }
+    assert len(named) >= 3 and '"gpt-4o"' in deprecated
+    for name in named:
+        assert name in current and f'"{name}"' not in deprecated
+        assert calc_price(Usage(input_tokens=1000), name, provider_id="openai").total_price > 0

@@ -43,7 +43,8 @@ def test_each_is_shown_beside_ad_and_both_sides_share_one_draft(tmp_path, monkey
         def served(*given):
             stages, base = stages_of(*given), {"model": ModelSpec(name=server.model("base"))}
             sides = tuple(one.model_copy(update=base) for one in stages.side_effects)
-            return replace(stages, eval=stages.eval.model_copy(update=base), side_effects=sides)
+            own = {name: getattr(stages, name).model_copy(update=base) for name in ("eval", "sft")}
+            return replace(stages, side_effects=sides, **own)
 
         monkeypatch.setattr(experiment, "stages_of", served)
         for _ in range(2):

@@ -1,0 +1,206 @@
+"""What `cqgen run` checks first, so that a slip in the last stage shows before any is paid for."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+
+from jinja2 import TemplateError
+
+from cqgen.console import warn
+from cqgen.data.stories import load_stories
+from cqgen.errors import CqgenError, InputError
+from cqgen.eval.benchmarks.companion_settings import CompanionSettings
+from cqgen.eval.plan import plan_for
+from cqgen.eval.settings import EvalSettings
+from cqgen.experiment.order import AnySettings, Stage, models_of
+from cqgen.experiment.settings import Stages
+from cqgen.generate.prepare import prepare
+from cqgen.generate.settings import GenerateSettings
+from cqgen.models import ModelSpec, Request, user
+from cqgen.models.backends import in_process_backend
+from cqgen.models.interface import Failure
+from cqgen.models.local import runtime
+from cqgen.models.local.adapters import check_adapter
+from cqgen.models.local.chat import Chat
+from cqgen.prompts import Prompts
+from cqgen.train.data.corpus import has_traces
+from cqgen.train.settings import GrpoSettings, TrainSettings
+
+PROBE = Request("probe", "preflight", user("Reply with the word OK."), max_tokens=16)
+_GIB = 2**30
+_ROOM_TO_WORK = _GIB // 2
+_BYTES_A_STORY = 200_000
+"""Generous allowances for checkpoints and reports, and for a story's drafts, traces and predictions."""
+
+
+def check_inputs(stages: Stages, out: Path) -> None:
+    """Read every input file that exists already. Raises InputError for the first that is wrong."""
+    for part in stages.parts:
+        _check_inputs(part, out)
+
+
+def check_stages(stages: Sequence[Stage], out: Path) -> None:
+    """Check the models, servers and disk space that the unfinished stages need. No weights are loaded.
+
+    Raises InputError, naming the stage and the role.
+    """
+    left = [stage for stage in stages if not stage.is_finished(out)]
+    local: list[ModelSpec] = []
+    servers: list[tuple[str, ModelSpec]] = []
+    downloads: dict[tuple[str, str | None], int] = {}
+    for stage in left:
+        for role, spec in models_of(stage.settings).items():
+            place = f"{stage.name}, {role}"
+            if spec.prefix == "openai" and all(spec != other for _, other in servers):
+                servers.append((place, spec))
+            elif spec.in_process:
+                with _blaming(place):
+                    if spec not in local:
+                        local.append(spec)
+                        _check_files(spec, role)
+                        downloads[spec.target, spec.revision] = _bytes_to_download(spec)
+                    _check_use(spec, role, stage.settings)
+    if left:
+        stories = sum(s.settings.stories for s in left if isinstance(s.settings, GenerateSettings))
+        _check_disk(out, _ROOM_TO_WORK + stories * _BYTES_A_STORY, sum(downloads.values()))
+    # These come last, since they alone cost anything.
+    for place, spec in servers:
+        with _blaming(place):
+            _try_server(spec)
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except CqgenError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def _try_server(spec: ModelSpec) -> None:
+    from cqgen.models.remote.http import HttpBackend
+
+    # The stage itself records any field that the server refuses.
+    with closing(HttpBackend(spec, note=lambda message: None)) as server:
+        for outcome in server.generate([PROBE]):
+            if isinstance(outcome, Failure):
+                raise InputError(
+                    f"{spec.name} failed a trial request ({outcome.cause}). Check the server and extra_body."
+                )
+
+
+def _check_files(spec: ModelSpec, role: str) -> None:
+    """The name, the gate, the architecture, the tokenizer with its chat template, and any adapter."""
+    from transformers import AutoConfig
+
+    from cqgen.models.local.entailment import class_numbers
+
+    in_process_backend(spec).identity()
+    folder = Path(spec.target)
+    if folder.is_dir() and not any(folder.glob("*.safetensors")):
+        raise InputError(f"{folder} holds no .safetensors weights. Save the model again in that format.")
+    try:
+        config = AutoConfig.from_pretrained(spec.target, **runtime.hub_arguments(spec))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the config of {spec.target}: {runtime.first_line(error)}") from error
+    if spec.is_reader:
+        class_numbers(config, spec)
+    if spec.is_reader or role == "finder":
+        runtime.load_tokenizer(spec)
+    elif not _chat(spec).tokenizer.chat_template:
+        warn(f"{spec.target} has no chat template, so it is sent bare text. Is there an instruct version?")
+    if spec.adapter:
+        check_adapter(spec)
+
+
+def _chat(spec: ModelSpec) -> Chat:
+    try:
+        return Chat(spec)
+    except TemplateError as error:
+        raise InputError(
+            f"the chat template of {spec.target} fails: {runtime.first_line(error)}. "
+            "Check chat_template_kwargs, or use another model."
+        ) from error
+
+
+def _check_use(spec: ModelSpec, role: str, settings: AnySettings) -> None:
+    """What one stage asks of a model that is sound in itself."""
+    if isinstance(settings, EvalSettings | CompanionSettings):
+        bare = getattr(settings, "template", None) == "harness"
+        if role == "model" and settings.chosen_mode == "score" and not spec.is_reader:
+            _chat(spec).scoring_ids("Hello", bare)
+    elif isinstance(settings, TrainSettings) and (settings.trainer or settings.lora):
+        from transformers import TrainingArguments
+        from trl import GRPOConfig, SFTConfig
+
+        from cqgen.train.trl.arguments import check_keys
+
+        shape = GRPOConfig if isinstance(settings, GrpoSettings) else SFTConfig
+        check_keys(TrainingArguments if spec.is_reader else shape, settings)
+
+
+def _bytes_to_download(spec: ModelSpec) -> int:
+    """The size of the weights that the hub's cache lacks; 0 where the hub does not list the files."""
+    from huggingface_hub import model_info, try_to_load_from_cache
+
+    def cached(name: str) -> bool:
+        return isinstance(try_to_load_from_cache(spec.target, name, revision=spec.revision), str)
+
+    if Path(spec.target).is_dir() or cached("model.safetensors"):
+        return 0
+    try:
+        files = model_info(spec.target, revision=spec.revision, files_metadata=True, timeout=10).siblings
+    except Exception:  # Offline, or behind a mirror. The hub raises its HTTP client's errors too.
+        return 0
+    weights = [file for file in files or () if fnmatch(file.rfilename, "model*.safetensors")]
+    return sum(file.size or 0 for file in weights if not cached(file.rfilename))
+
+
+def _check_disk(out: Path, results: int, downloads: int) -> None:
+    needs = [(out, results)]
+    if downloads:
+        from huggingface_hub.constants import HF_HUB_CACHE
+
+        needs.append((Path(HF_HUB_CACHE), downloads))
+    by_disk: Counter[int] = Counter()
+    for folder, size in needs:
+        by_disk[disk := folder.stat().st_dev] += size
+        if (free := shutil.disk_usage(folder).free) < by_disk[disk]:
+            raise InputError(
+                f"the disk of {folder} has {free / _GIB:.1f} GiB free, and this run needs about "
+                f"{by_disk[disk] / _GIB:.1f} GiB there. Free some, or move --out or HF_HOME to another disk."
+            )
+
+
+def _check_inputs(stages: Stages, out: Path) -> None:
+    sources = [stages.eval.stories]
+    if stages.generate:
+        planned = {plan.split for plan in prepare(stages.generate).plans}
+        if empty := [split for split in stages.generate.splits if split not in planned]:
+            raise InputError(
+                f"generate.stories is too small to give the {empty[0]} split a story. "
+                "Raise it, or add statements."
+            )
+    if stages.distill:
+        sources.append(stages.distill.stories)
+    if stages.sft:
+        sources += [*stages.sft.data, *filter(None, [stages.sft.validation])]
+    if stages.grpo:
+        sources += stages.grpo.stories
+    for source in dict.fromkeys(sources):
+        if not any(Path(source).is_relative_to(out / stage) for stage in ("generate", "distill")):
+            load_stories(source)
+    if stages.sft and not stages.sft.answers_only:
+        for data in (stages.sft.data, *([[stages.sft.validation]] if stages.sft.validation else [])):
+            given = [source for source in data if not Path(source).is_relative_to(out / "generate")]
+            if not any(source == str(out / "distill") or has_traces(source) for source in given):
+                raise InputError(
+                    f"sft: {', '.join(data)} has no traces. Use `distilled`, or set sft.answers_only."
+                )
+    for stage in (stages.generate, stages.distill, stages.sft, stages.grpo, stages.eval):
+        Prompts(stage.prompts if stage else None)
+    for benchmark in stages.side_effects:
+        plan_for(benchmark)
