@@ -1,10 +1,13 @@
 """`--dry-run`: the prompts that a run would send, and what it would cost, with no model asked."""
 
+from collections import defaultdict
+from dataclasses import dataclass
+
 from cqgen.domain.records import Story, Turn
 from cqgen.generate.checks.chat import check_request
 from cqgen.generate.checks.findings import Finding
 from cqgen.generate.plan import Plan
-from cqgen.generate.prepare import prepare
+from cqgen.generate.prepare import Prepared, prepare
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.writers.interface import Revision
 from cqgen.generate.writers.lines import Lines
@@ -19,38 +22,59 @@ _CHARACTERS_A_TOKEN = 4
 _SAMPLE = 24
 
 
+@dataclass
+class Estimate:
+    """What one model is asked."""
+
+    calls: float = 0.0
+    prompt_tokens: float = 0.0
+    reply_tokens: float = 0.0
+    """If every reply runs to its limit."""
+    longest: float = 0.0
+    """The most tokens in one prompt with its reply."""
+
+
 def preview(settings: GenerateSettings) -> str:
-    prompts = Prompts(settings.prompts)
     prepared = prepare(settings)
-    settings, plans = prepared.settings, prepared.plans
-    steps = [_requests(one, prompts, settings) for one in plans[:_SAMPLE]]
+    settings = prepared.settings
     shown = [
         f"---- {step} ----\n" + "\n\n".join(message["content"] for message in requests[0].messages)
-        for step, requests in steps[0].items()
+        for step, requests in _requests(prepared.plans[0], Prompts(settings.prompts), settings).items()
     ]
     estimates = []
     for label, repairs in (("if no story needs a repair", 0), ("if every repair is used", settings.repairs)):
-        times = {
-            "write": len(plans),
-            "twin": settings.stories - len(plans),
-            "repair": settings.stories * repairs,
-        }
-        times |= dict.fromkeys(("check", "blind"), settings.stories * (settings.votes + repairs))
-        calls = characters = replies = 0.0
-        for requests in steps:
-            for step, sent in requests.items():
-                share = times[step] / len(steps)
-                calls += share * len(sent)
-                characters += share * sum(_characters(request, settings) for request in sent)
-                replies += share * sum(_reply_limit(request, settings) for request in sent)
+        roles = estimate(prepared, repairs).values()
         estimates.append(
-            f"  {label}: {calls:,.0f} calls, about {characters / _CHARACTERS_A_TOKEN:,.0f} prompt tokens "
-            f"and at most {replies:,.0f} reply tokens"
+            f"  {label}: {sum(role.calls for role in roles):,.0f} calls, "
+            f"about {sum(role.prompt_tokens for role in roles):,.0f} prompt tokens "
+            f"and at most {sum(role.reply_tokens for role in roles):,.0f} reply tokens"
         )
     free = "\n  The nli: checker runs locally, and is not counted." if settings.checker.is_reader else ""
     return "\n\n".join(
         [*shown, *prepared.notes, f"Estimate for {settings.stories} stories:\n" + "\n".join(estimates) + free]
     )
+
+
+def estimate(prepared: Prepared, repairs: int) -> dict[str, Estimate]:
+    """What the `writer` and a chat `checker` are asked, if every story takes this many repairs."""
+    settings, plans = prepared.settings, prepared.plans
+    prompts = Prompts(settings.prompts)
+    times = {"write": len(plans), "twin": settings.stories - len(plans), "repair": settings.stories * repairs}
+    times |= dict.fromkeys(("check", "blind"), settings.stories * (settings.votes + repairs))
+    sample = plans[:_SAMPLE]
+    roles: dict[str, Estimate] = defaultdict(Estimate)
+    for one in sample:
+        for step, sent in _requests(one, prompts, settings).items():
+            share = times[step] / len(sample)
+            for request in sent:
+                role = roles["checker" if request.step in ("check", "blind") else "writer"]
+                prompt = _characters(request, settings) / _CHARACTERS_A_TOKEN
+                reply = _reply_limit(request, settings)
+                role.calls += share
+                role.prompt_tokens += share * prompt
+                role.reply_tokens += share * reply
+                role.longest = max(role.longest, prompt + reply)
+    return dict(roles)
 
 
 def _requests(one: Plan, prompts: Prompts, settings: GenerateSettings) -> dict[str, list[Request]]:
