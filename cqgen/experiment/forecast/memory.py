@@ -1,0 +1,56 @@
+"""The memory of a stage that trains nothing, from its models' configs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cqgen.experiment.forecast.calls import Calls
+from cqgen.models.memory import inference_gib
+from cqgen.models.spec import ModelSpec, sharing_the_gpu
+
+_DEFAULT_SHARE = 0.9
+_PASSAGE_TOKENS = 128
+"""About two turns and a statement: what an nli: model or a finder reads at a time."""
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A vLLM engine, which takes its share of a card whole and fills what is left with its KV cache."""
+
+    role: str
+    spec: ModelSpec
+    share: float
+    weights_gib: float
+    request_gib: float
+    """What its longest request needs beside the weights."""
+
+    def cache_room(self, card_gib: float) -> float:
+        """GiB left for the KV cache, over all of its cards. The engine needs at least `request_gib`."""
+        return self.share * card_gib * int(self.spec.engine.get("tensor_parallel_size", 1)) - self.weights_gib
+
+
+def peak_and_engines(
+    models: Mapping[str, ModelSpec], calls: Mapping[str, Calls]
+) -> tuple[float, list[Engine]]:
+    """The peak in GiB of the models that are loaded together, and the vLLM engines among all of them."""
+    needs, engines = {}, []
+    for role, spec in sharing_the_gpu(models).items():
+        longest = calls[role].longest if role in calls else _PASSAGE_TOKENS
+        if spec.kind == "vllm":
+            weights = inference_gib(spec, 0)
+            limit = spec.engine.get("max_model_len")
+            needs[role] = inference_gib(spec, limit if isinstance(limit, int) and limit > 0 else longest)
+            share = float(spec.engine.get("gpu_memory_utilization", _DEFAULT_SHARE))
+            engines.append(Engine(role, spec, share, weights, needs[role] - weights))
+        elif spec.in_process:
+            needs[role] = inference_gib(spec, longest * _prompts_at_once(spec, calls.get(role)))
+    finder = needs.pop("finder", 0.0)
+    # A writer and its checker take turns, so both stay loaded. A judge loads once the model is freed.
+    together = sum(needs.values()) if "writer" in models else max(needs.values(), default=0.0)
+    return together + finder, engines
+
+
+def _prompts_at_once(spec: ModelSpec, calls: Calls | None) -> int:
+    if not calls:
+        return spec.batch_size
+    # Scoring computes one story at a time, with its short questions beside it.
+    return 2 if calls.most.reply == calls.most.calls else min(spec.batch_size, calls.most.calls)

@@ -1,0 +1,90 @@
+"""Stories and traces that stand in for those which a run has yet to write, made of the starter set's text."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import cycle
+from pathlib import Path
+
+from cqgen.data.source_splits import take_split
+from cqgen.data.stories import load_stories, load_traces, take
+from cqgen.domain.records import Story, Trace, Turn, Value
+from cqgen.domain.text import word_count
+from cqgen.generate.plan import Plan
+from cqgen.generate.prepare import prepare
+from cqgen.generate.settings import GenerateSettings
+from cqgen.store.hashing import rng_for
+from cqgen.store.storage import write_rows
+from cqgen.tasks.selection import pool_of
+from cqgen.train.data.questions import questions_of
+from cqgen.train.settings import DistillSettings
+
+_SOURCE = "starter:train"
+_EVIDENCE_TURNS = 2
+
+
+def write_stories(settings: GenerateSettings, folder: Path) -> None:
+    """Write the files of `cqgen generate`: every planned story and label, at the middle of `words`."""
+    words = sum(settings.words) // 2
+    stories = [
+        _story(plan, key, values, words)
+        for plan in prepare(settings).plans
+        for key, values in plan.planned.items()
+    ]
+    folder.mkdir()
+    write_rows(folder / "stories.jsonl", stories)
+    for split in settings.splits:
+        write_rows(folder / f"{split}.jsonl", [story for story in stories if story.split == split])
+
+
+def write_traces(settings: DistillSettings, folder: Path) -> None:
+    """Write the files of `cqgen distill`: for each item, a starter trace with the right answer."""
+    source, _ = take_split(load_stories(settings.stories), settings.stories, "train")
+    stories = take(source, settings.limit, settings.seed)
+    pool, known = pool_of(stories), load_traces(_SOURCE)
+    reasoning = {
+        task: cycle(trace.reply.rpartition("Answer:")[0] for trace in known if trace.task == task)
+        for task in settings.tasks
+    }
+    traces = [
+        Trace(
+            id=question.id,
+            story=story.id,
+            task=question.task,
+            seed=settings.seed,
+            reply=f"{next(reasoning[question.task])}Answer: {question.answer}",
+            teacher="stand-in",
+        ).model_dump()
+        | {"distractors": settings.distractors}
+        for story in stories
+        for question in questions_of(
+            story, settings.tasks, pool, settings.seed, distractors=settings.distractors
+        )
+    ]
+    folder.mkdir()
+    write_rows(folder / "stories.jsonl", stories)
+    write_rows(folder / "traces.jsonl", traces)
+
+
+def lines(count: int) -> list[str]:
+    """Distinct sentences of a statement's length, for a stand-in reply."""
+    return list(dict.fromkeys(value.statement for story in _starter() for value in story.values))[:count]
+
+
+def _story(plan: Plan, key: str, values: Sequence[Value], words: int) -> Story:
+    # Each story gets turns of its own: copies would be asked about only once.
+    rng = rng_for("stand-in", key)
+    turns: list[Turn] = []
+    while words > 0 or len(turns) < len(plan.cast):
+        text = rng.choice(rng.choice(_starter()).turns).text
+        turns.append(Turn(speaker=plan.cast[len(turns) % len(plan.cast)], text=text))
+        words -= word_count(text)
+    shown = [
+        value.model_copy(update={"evidence": tuple(sorted(rng.sample(range(len(turns)), _EVIDENCE_TURNS)))})
+        for value in values
+    ]
+    return plan.story(turns, shown).model_copy(update={"id": key})
+
+
+@cache
+def _starter() -> list[Story]:
+    return load_stories(_SOURCE)
