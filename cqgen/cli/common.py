@@ -18,6 +18,10 @@ STORIES_HELP = "A file, a run folder, a hub data set, or starter:train, starter:
 MODEL_HELP = "NAME_OR_DIR, hf:NAME_OR_DIR, vllm:NAME_OR_DIR, openai:NAME[@URL] or batch:NAME."
 
 Out = Annotated[Path, typer.Option(help="The run folder. The same command resumes it.", show_default=False)]
+OutUnlessDry = Annotated[Path | None, typer.Option(help="The run folder. The same command resumes it.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Print calls, tokens, price, steps and memory; do nothing.")
+]
 StoriesSource = Annotated[str, typer.Argument(metavar="STORIES", help=STORIES_HELP, show_default=False)]
 ModelName = Annotated[str | None, typer.Option(metavar="MODEL", help=MODEL_HELP)]
 Adapter = Annotated[Path | None, typer.Option(help="A PEFT adapter folder to put on the model.")]
@@ -85,6 +89,18 @@ def _assign(data: dict[str, Any], key: str, value: Any) -> None:
         data[section] = inner if isinstance(inner, dict) else {} if inner is None else {"name": inner}
         data = data[section]
     data[last] = value
+
+
+def folder_or_forecast(settings: Any, out: Path | None, dry_run: bool) -> Path:
+    """The folder to run in. A dry run prints the forecast instead, and ends the command."""
+    if dry_run:
+        from cqgen.experiment.forecast.show import show_forecast
+
+        show_forecast(settings, out)
+        raise typer.Exit
+    if out is None:
+        raise InputError("name a run folder with --out DIR, or ask for a forecast with --dry-run.")
+    return out
 
 
 def report(folder: Path) -> None:

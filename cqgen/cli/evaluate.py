@@ -10,14 +10,17 @@ from cqgen.cli.common import (
     Adapter,
     Concurrency,
     Config,
+    DryRun,
     Excerpts,
     Limit,
     ModelName,
     Out,
+    OutUnlessDry,
     Ray,
     Seed,
     Set,
     TakesRay,
+    folder_or_forecast,
     report,
     settings_from,
 )
@@ -40,7 +43,8 @@ def evaluate(
         str,
         typer.Argument(metavar="SOURCE", help=f"{STORIES_HELP} Or a companion benchmark's file or data set."),
     ],
-    out: Out,
+    out: OutUnlessDry = None,
+    dry_run: DryRun = False,
     model: ModelName = None,
     adapter: Adapter = None,
     task: Annotated[
@@ -130,7 +134,9 @@ def evaluate(
         "passages": passages,
         "replies": replies,
     }
-    runner.evaluate(_settings(source, task or [], config, changes, flags), out)
+    settings = _settings(source, task or [], config, changes, flags)
+    out = folder_or_forecast(settings, out, dry_run)
+    runner.evaluate(settings, out)
     report(out)
 
 

@@ -4,17 +4,18 @@ from typing import Annotated
 
 import typer
 
-from cqgen.cli.common import Out, Seed, Set, merged
+from cqgen.cli.common import DryRun, OutUnlessDry, Seed, Set, folder_or_forecast, merged
 
 app = typer.Typer()
 
 
 @app.command()
 def run(
-    out: Out,
     config: Annotated[
         str, typer.Argument(metavar="[CONFIG]", help="A YAML file, or quickstart, gpu or paper.")
     ] = "quickstart",
+    out: OutUnlessDry = None,
+    dry_run: DryRun = False,
     seed: Seed = None,
     changes: Set = None,
 ) -> None:
@@ -24,6 +25,8 @@ def run(
     from cqgen.report.render.terminal import show_summary
 
     data = merged(read_config(config), changes, {"seed": seed})
-    run_experiment(ExperimentSettings.parse(data, config), out)
+    settings = ExperimentSettings.parse(data, config)
+    out = folder_or_forecast(settings, out, dry_run)
+    run_experiment(settings, out)
     show_summary(out)
     print(f"Report: {out / 'report.html'}")

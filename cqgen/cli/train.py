@@ -9,15 +9,17 @@ from cqgen.cli.common import (
     Adapter,
     Concurrency,
     Config,
+    DryRun,
     Excerpts,
     Limit,
     ModelName,
-    Out,
+    OutUnlessDry,
     Ray,
     Seed,
     Set,
     StoriesSource,
     TakesRay,
+    folder_or_forecast,
     settings_from,
 )
 from cqgen.errors import CqgenError
@@ -36,7 +38,8 @@ LearningRate = Annotated[float | None, typer.Option(help="Default: 1e-4 for SFT,
 @app.command(cls=TakesRay)
 def distill(
     stories: StoriesSource,
-    out: Out,
+    out: OutUnlessDry = None,
+    dry_run: DryRun = False,
     teacher: ModelName = None,
     task: Tasks = None,
     attempts: Annotated[int | None, typer.Option(help="Replies to sample for an item. Default: 3.")] = None,
@@ -56,7 +59,9 @@ def distill(
 
     flags = {"stories": stories, "teacher.name": teacher, "teacher.concurrency": concurrency}
     rest = {"tasks": task or None, "attempts": attempts, "limit": limit, "seed": seed, "ray.address": ray}
-    summary = distill(settings_from(DistillSettings, config, changes, flags | rest), out)["distill"]
+    settings = settings_from(DistillSettings, config, changes, flags | rest)
+    out = folder_or_forecast(settings, out, dry_run)
+    summary = distill(settings, out)["distill"]
     table = Table("", "items", "kept", "yield", box=None)
     tasks = {f"all {name.upper()}": counts for name, counts in summary["by_task"].items()}
     for name, counts in [*summary["by_attitude"].items(), *tasks.items()]:
@@ -77,7 +82,8 @@ def sft(
             metavar="DATA...", help="Distill runs or starter:train; with --answers-only, any stories."
         ),
     ],
-    out: Out,
+    out: OutUnlessDry = None,
+    dry_run: DryRun = False,
     model: Student = None,
     adapter: Adapter = None,
     answers_only: Annotated[
@@ -117,7 +123,8 @@ def sft(
         "limit": limit,
         "seed": seed,
     }
-    _show(train_sft(settings_from(SftSettings, config, changes, flags), out), "sft", "loss")
+    settings = settings_from(SftSettings, config, changes, flags)
+    _show(train_sft(settings, folder_or_forecast(settings, out, dry_run)), "sft", "loss")
 
 
 @train.command()
@@ -125,7 +132,8 @@ def grpo(
     stories: Annotated[
         list[str], typer.Argument(metavar="STORIES...", help="One source of stories, or more.")
     ],
-    out: Out,
+    out: OutUnlessDry = None,
+    dry_run: DryRun = False,
     model: Student = None,
     adapter: Adapter = None,
     task: Tasks = None,
@@ -163,7 +171,8 @@ def grpo(
         "limit": limit,
         "seed": seed,
     }
-    _show(train_grpo(settings_from(GrpoSettings, config, changes, flags), out), "grpo", "reward")
+    settings = settings_from(GrpoSettings, config, changes, flags)
+    _show(train_grpo(settings, folder_or_forecast(settings, out, dry_run)), "grpo", "reward")
 
 
 @train.command()
@@ -228,4 +237,4 @@ def _show(adapter: Path, kind: str, series: str) -> None:
         print(f"Validation loss: {metrics['eval_loss']:.3f}")
     if kind == "grpo":
         print(f"Groups with equal rewards: {metrics['flat_groups']:.0%}. Cut off: {metrics['cut_off']:.0%}.")
-    print(f"Adapter: {adapter}")
+    print(f"Adapter: {adapter}\nReport: {adapter.parent / 'report.html'}")
