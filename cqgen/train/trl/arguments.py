@@ -12,7 +12,7 @@ from peft import LoraConfig
 from cqgen.errors import InputError
 from cqgen.models.local.runtime import first_line
 from cqgen.train.hardware import device_defaults
-from cqgen.train.job import processes
+from cqgen.train.launch import process_count
 from cqgen.train.settings import TrainSettings
 
 _LORA = {"r": 8, "lora_alpha": 64, "lora_dropout": 0.0, "target_modules": "all-linear"}
@@ -96,7 +96,7 @@ def whole_number(settings: TrainSettings, key: str, default: int) -> int:
 
 def steps_of(settings: TrainSettings, units: int, batch: int, accumulation: int) -> int:
     """The optimiser steps of a supervised run over this many units an epoch."""
-    an_epoch = math.ceil(math.ceil(units / (batch * processes())) / accumulation)
+    an_epoch = math.ceil(math.ceil(units / (batch * process_count(settings))) / accumulation)
     return settings.steps or math.ceil(settings.epochs * an_epoch)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from cqgen.train.data import schedule
 from cqgen.train.data.packing import Pair, tree_of
-from cqgen.train.job import processes
+from cqgen.train.launch import process_count
 from cqgen.train.memory import Budget
 from cqgen.train.settings import GrpoSettings
 from cqgen.train.trl.arguments import whole_number
@@ -81,7 +81,7 @@ def plan(
     batch = whole_number(settings, "per_device_train_batch_size", largest)
     accumulation = whole_number(settings, "gradient_accumulation_steps", math.ceil(replies / batch))
     checkpointing = not budget.fits(peak(batch, False)) if given is None else given
-    a_step = batch * accumulation * processes()
+    a_step = batch * accumulation * process_count(settings)
     steps = settings.steps or math.ceil(settings.epochs * sum(sizes) * settings.rollouts / a_step)
     trainer = {
         "per_device_train_batch_size": batch,
@@ -111,7 +111,7 @@ def plan(
             "greater_is_better": True,
         }
     sampling = 0.0 if use_vllm else budget.sampling(math.prod(shape(batch * accumulation, max(shared))))
-    tokens = math.prod(shape(batch, round(fmean(shared)))) * accumulation * processes()
+    tokens = math.prod(shape(batch, round(fmean(shared)))) * accumulation * process_count(settings)
     return Plan(trainer, steps, prompts, a_step, tokens, max(peak(batch, checkpointing), sampling))
 
 

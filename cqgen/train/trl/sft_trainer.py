@@ -13,7 +13,8 @@ from cqgen.models.local.chat import Chat
 from cqgen.train import hardware
 from cqgen.train.data.packing import Batch, Pair, collate, reply_logprobs, tree_of
 from cqgen.train.data.schedule import in_contrast
-from cqgen.train.job import Job, processes
+from cqgen.train.job import Job
+from cqgen.train.launch import process_count
 from cqgen.train.memory import Budget, Forecast, gib
 from cqgen.train.settings import SftSettings
 from cqgen.train.trl import arguments, loop
@@ -109,7 +110,7 @@ def forecast(job: Job, settings: SftSettings, budget: Budget) -> Forecast:
     units, packed = _units(stories, settings), packs(settings)
     groups = _groups(units, packed)
     own, steps, peak = _plan(settings, budget, len(units), groups, packed)
-    a_step = own["per_device_train_batch_size"] * own["gradient_accumulation_steps"] * processes()
+    a_step = own["per_device_train_batch_size"] * own["gradient_accumulation_steps"] * process_count(settings)
     epochs = steps / math.ceil(len(groups) / a_step)
     return Forecast(steps, round(epochs * sum(map(_width, groups))), 0, gib(peak))
 
@@ -149,7 +150,9 @@ def _plan(
 ) -> tuple[dict[str, Any], int, float]:
     """The trainer's settings for this device, the number of steps, and the peak memory."""
     gpu = budget.device.gpu
-    per_step = min(max(int(stories * settings.epochs / processes() / _FEWEST_STEPS), 1), 4) if gpu else 1
+    per_step = (
+        min(max(int(stories * settings.epochs / process_count(settings) / _FEWEST_STEPS), 1), 4) if gpu else 1
+    )
     # Unpacked, a step still takes a story's worth of questions.
     per_step *= 1 if packed else round(len(groups) / stories)
     shapes = {(_width(group), sum(len(row.pair.reply) for row in group)) for group in groups}
