@@ -94,18 +94,13 @@ def _try_server(spec: ModelSpec) -> None:
 
 def _check_files(spec: ModelSpec, role: str) -> None:
     """The name, the gate, the architecture, the tokenizer with its chat template, and any adapter."""
-    from transformers import AutoConfig
-
     from cqgen.models.local.entailment import class_numbers
 
     in_process_backend(spec).identity()
     folder = Path(spec.target)
     if folder.is_dir() and not any(folder.glob("*.safetensors")):
         raise InputError(f"{folder} holds no .safetensors weights. Save the model again in that format.")
-    try:
-        config = AutoConfig.from_pretrained(spec.target, **runtime.hub_arguments(spec))
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read the config of {spec.target}: {runtime.first_line(error)}") from error
+    config = runtime.load_config(spec)
     if spec.is_reader:
         class_numbers(config, spec)
     if spec.is_reader or role == "finder":
@@ -189,7 +184,7 @@ def _check_inputs(stages: Stages, out: Path) -> None:
     if stages.sft:
         sources += [*stages.sft.data, *filter(None, [stages.sft.validation])]
     if stages.grpo:
-        sources += stages.grpo.stories
+        sources += [*stages.grpo.stories, *filter(None, [stages.grpo.validation])]
     for source in dict.fromkeys(sources):
         if not any(Path(source).is_relative_to(out / stage) for stage in ("generate", "distill")):
             load_stories(source)

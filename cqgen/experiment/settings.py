@@ -139,7 +139,8 @@ def stages_of(settings: ExperimentSettings, out: Path) -> Stages:
         grpo = stage("grpo", GrpoSettings, settings.grpo, model=settings.model)
     evaluation = stage("eval", EvalSettings, settings.eval, model=settings.model, controls=True)
     trained = [*(sft.data if sft else ()), *(grpo.stories if grpo else ())]
-    trained += filter(None, [sft.validation if sft else None, distill.stories if distill else None])
+    trained += [trainer.validation for trainer in (sft, grpo) if trainer and trainer.validation]
+    trained += [distill.stories] if distill else []
     _refuse_leak(evaluation.stories, trained, set(made.values()))
     side_effects = []
     for number, section in enumerate(settings.side_effects):

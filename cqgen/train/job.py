@@ -44,10 +44,6 @@ class Job:
             self.run.note(message)
 
 
-def processes() -> int:
-    return int(os.environ.get("WORLD_SIZE", "1"))
-
-
 def carry_out(job: Job, inputs: Mapping[str, str], train: Callable[[], None]) -> Path:
     """Call `train` unless the run is finished, write the report, and return the adapter's folder.
 
@@ -94,7 +90,7 @@ def process_state() -> Any:
 
 def _meet() -> None:
     """The others go on only once the first process has accepted the folder."""
-    if processes() > 1:
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         process_state().wait_for_everyone()
 
 

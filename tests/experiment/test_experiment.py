@@ -62,6 +62,7 @@ def test_a_config_extends_another_key_by_key(tmp_path):
         ({"reader": {"model": "hf:m"}}, "name an NLI model"),
         ({"eval": {"stories": "generated"}, "grpo": {"stories": "generated"}}, "also trained on"),
         ({"sft": {"validation": "starter:cue-test"}}, "validated on"),
+        ({"grpo": {"validation": "starter:cue-test"}}, "validated on"),
         ({"grpo": {"stories": str(ROOT / "cqgen/data/starter/cue-test.jsonl")}}, "also trained on"),
         ({"sft": {"data": "generated"} | ON_TRACES}, "has no traces"),
         ({"generate": {"splits": {"train": 19, "test": 1}}}, "too small"),

@@ -70,7 +70,7 @@ def test_a_teacher_that_does_not_exist_stops_the_run_before_any_story(config, se
     ("file", "content", "message"),
     [
         ("config.json", None, "before, model: .* no config.json"),
-        ("config.json", json.dumps({"model_type": "unheard-of"}), "cannot read the config"),
+        ("config.json", json.dumps({"model_type": "unheard-of"}), "cannot load the config"),
         ("model.safetensors", None, "no .safetensors"),
         ("chat_template.jinja", "{{ raise_exception('Roles must alternate') }}", "template .* alternate"),
         ("chat_template.jinja", "{{ messages[-1].content }}<think>", "starts every reply by thinking"),

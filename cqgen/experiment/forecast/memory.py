@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cqgen.experiment.forecast.calls import Calls
-from cqgen.models.memory import inference_gib
+from cqgen.models.memory import GIB, Device, inference_gib
 from cqgen.models.spec import ModelSpec, sharing_the_gpu
 
 _DEFAULT_SHARE = 0.9
@@ -20,6 +20,7 @@ class Engine:
     spec: ModelSpec
     share: float
     weights_gib: float
+    """With the overhead of its process."""
     request_gib: float
     """What its longest request needs beside the weights."""
 
@@ -29,24 +30,29 @@ class Engine:
 
 
 def peak_and_engines(
-    models: Mapping[str, ModelSpec], calls: Mapping[str, Calls]
+    models: Mapping[str, ModelSpec], calls: Mapping[str, Calls], device: Device | None
 ) -> tuple[float, list[Engine]]:
     """The peak in GiB of the models that are loaded together, and the vLLM engines among all of them."""
-    needs, engines = {}, []
+    needs, engines, overhead = {}, [], 0.0
     for role, spec in sharing_the_gpu(models).items():
         longest = calls[role].longest if role in calls else _PASSAGE_TOKENS
         if spec.kind == "vllm":
-            weights = inference_gib(spec, 0)
+            weights = inference_gib(spec, 0, device)
             limit = spec.engine.get("max_model_len")
-            needs[role] = inference_gib(spec, limit if isinstance(limit, int) and limit > 0 else longest)
+            needs[role] = inference_gib(
+                spec, limit if isinstance(limit, int) and limit > 0 else longest, device
+            )
             share = float(spec.engine.get("gpu_memory_utilization", _DEFAULT_SHARE))
             engines.append(Engine(role, spec, share, weights, needs[role] - weights))
         elif spec.in_process:
-            needs[role] = inference_gib(spec, longest * _prompts_at_once(spec, calls.get(role)))
+            # An engine is a process of its own. These models share this one, whose overhead counts once.
+            overhead = (device or Device.for_model(spec)).overhead / GIB
+            tokens = longest * _prompts_at_once(spec, calls.get(role))
+            needs[role] = inference_gib(spec, tokens, device) - overhead
     finder = needs.pop("finder", 0.0)
     # A writer and its checker take turns, so both stay loaded. A judge loads once the model is freed.
     together = sum(needs.values()) if "writer" in models else max(needs.values(), default=0.0)
-    return together + finder, engines
+    return overhead + together + finder, engines
 
 
 def _prompts_at_once(spec: ModelSpec, calls: Calls | None) -> int:

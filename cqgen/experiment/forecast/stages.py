@@ -14,7 +14,9 @@ from cqgen.experiment.settings import ExperimentSettings, Stages, stages_of
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models import ModelSpec
 from cqgen.models.local import runtime
-from cqgen.train.forecast import TrainingForecast, forecast_training
+from cqgen.models.memory import Device
+from cqgen.train.forecast import forecast_training
+from cqgen.train.memory import Forecast as TrainingForecast
 from cqgen.train.settings import DistillSettings, GrpoSettings, SftSettings
 
 
@@ -36,11 +38,16 @@ class Forecast:
     notes: list[str]
 
 
-def forecast(settings: ExperimentSettings | AnySettings, out: Path | None = None) -> Forecast:
-    """What the command with these settings would use. Stages finished in `out` are left out."""
+def forecast(
+    settings: ExperimentSettings | AnySettings, out: Path | None = None, device: Device | None = None
+) -> Forecast:
+    """What the command with these settings would use, on `device` or this machine.
+
+    An experiment's stages that are finished in `out` are left out.
+    """
     if isinstance(settings, ExperimentSettings):
         with TemporaryDirectory(prefix="cqgen-forecast-") as scratch:
-            return _of_experiment(settings, out, Path(scratch))
+            return _of_experiment(settings, out, Path(scratch), device)
     for spec in models_of(settings).values():
         if spec.in_process:
             runtime.revision(spec)
@@ -50,10 +57,12 @@ def forecast(settings: ExperimentSettings | AnySettings, out: Path | None = None
         DistillSettings: "distill",
         GenerateSettings: "generate",
     }
-    return Forecast([_of_stage(Stage(names.get(type(settings), "eval"), settings), set())], [])
+    return Forecast([_of_stage(Stage(names.get(type(settings), "eval"), settings), set(), device)], [])
 
 
-def _of_experiment(settings: ExperimentSettings, out: Path | None, scratch: Path) -> Forecast:
+def _of_experiment(
+    settings: ExperimentSettings, out: Path | None, scratch: Path, device: Device | None
+) -> Forecast:
     stages = stages_of(settings, scratch)
     preflight.check_inputs(stages, scratch)
     listed = in_order(_with_grpo_mode(stages), settings.evaluate_sft)
@@ -82,7 +91,7 @@ def _of_experiment(settings: ExperimentSettings, out: Path | None, scratch: Path
         same = next(
             (done for done, its in zip(found, left, strict=False) if its.settings is stage.settings), None
         )
-        one = replace(same, name=stage.name) if same else _of_stage(stage, unreadable)
+        one = replace(same, name=stage.name) if same else _of_stage(stage, unreadable, device)
         source = Path(str(getattr(stage.settings, "stories", "")))
         found.append(_as_estimate(one) if any(map(source.is_relative_to, stood_in.values())) else one)
     return Forecast(found, notes)
@@ -111,12 +120,12 @@ def _unreadable(stages: list[Stage], notes: list[str]) -> set[str]:
     return names
 
 
-def _of_stage(stage: Stage, unreadable: set[str]) -> StageForecast:
+def _of_stage(stage: Stage, unreadable: set[str], device: Device | None) -> StageForecast:
     settings, models = stage.settings, models_of(stage.settings)
     readable = unreadable.isdisjoint(spec.name for spec in models.values())
     match settings:
         case SftSettings() | GrpoSettings():
-            training = forecast_training(settings) if readable else None
+            training = forecast_training(settings, device) if readable else None
             return StageForecast(stage.name, models, {}, training, training.peak_gib if training else None)
         case GenerateSettings():
             asked = calls.of_generation(settings)
@@ -124,7 +133,7 @@ def _of_stage(stage: Stage, unreadable: set[str]) -> StageForecast:
             asked = calls.of_distillation(settings)
         case _:
             asked = calls.of_evaluation(settings)
-    peak, engines = peak_and_engines(models, asked) if readable else (None, [])
+    peak, engines = peak_and_engines(models, asked, device) if readable else (None, [])
     return StageForecast(stage.name, models, asked, None, peak, engines)
 
 
