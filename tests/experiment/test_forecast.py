@@ -11,9 +11,12 @@ from stagehands import crew, survey
 from support import cqgen, prompt_of, serve
 from training_support import metrics_of
 
+from cqgen.data.stories import load_stories
+from cqgen.domain.text import word_count
 from cqgen.eval.benchmarks.companion_settings import SHAPES
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
+from cqgen.experiment.forecast import stand_ins
 from cqgen.experiment.forecast.calls import Calls, Tokens
 from cqgen.experiment.forecast.prices import price_range
 from cqgen.experiment.forecast.show import show_forecast
@@ -21,12 +24,14 @@ from cqgen.experiment.forecast.stages import forecast
 from cqgen.experiment.preflight import PROBE
 from cqgen.experiment.settings import ExperimentSettings
 from cqgen.experiment.stages import run_experiment
+from cqgen.generate.settings import GenerateSettings
 from cqgen.models import ModelSpec
 from cqgen.models.local import runtime
 from cqgen.models.memory import inference_gib
 from cqgen.store.runs import read_manifest
 from cqgen.train.distill import distill
-from cqgen.train.settings import DistillSettings
+from cqgen.train.settings import DistillSettings, SftSettings
+from cqgen.train.sft import job_of
 
 
 def used(folder, key="requests"):
@@ -83,6 +88,17 @@ def test_a_teacher_that_is_always_wrong_takes_the_most_calls_foreseen(tmp_path):
         distill(settings, tmp_path / "run")
     assert calls.most.calls == 3 * calls.least.calls == len(server.bodies)
     assert calls.most.reply == 1124 * len(server.bodies)
+
+
+def test_stand_ins_have_the_planned_size_and_every_trace_can_be_trained_on(tmp_path):
+    stand_ins.write_stories(GenerateSettings(stories=6, words=(200, 400), writer="batch:w"), tmp_path / "s")
+    stories = load_stories(str(tmp_path / "s"))
+    assert [len(story.values) for story in stories] == [5] * 6
+    assert all(300 <= sum(word_count(turn.text) for turn in story.turns) < 400 for story in stories)
+    teaching = DistillSettings(stories=str(tmp_path / "s"), teacher="batch:t", tasks=("ad", "vs"))
+    stand_ins.write_traces(teaching, tmp_path / "t")
+    corpus = job_of(SftSettings(data=str(tmp_path / "t"), model="m"), tmp_path).corpus
+    assert [len(examples) for examples in corpus.stories] == [5 + 1] * 6
 
 
 def test_a_price_is_that_of_the_mean_call_or_unknown():

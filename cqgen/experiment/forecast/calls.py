@@ -62,6 +62,8 @@ class Calls:
     exact_tokens: bool = False
     """Whether every prompt is the real one, counted by the model's own tokenizer."""
     exact_calls: bool = False
+    copies: int = 1
+    """How many requests at a time have the same prompt, which is then held once."""
 
 
 def of_generation(settings: GenerateSettings) -> dict[str, Calls]:
@@ -74,7 +76,8 @@ def of_generation(settings: GenerateSettings) -> dict[str, Calls]:
             Tokens(round(end.calls), round(end.prompt_tokens), round(end.reply_tokens))
             for end in (least[role], fullest)
         )
-        found[role] = Calls(next(ends), next(ends), round(fullest.longest))
+        copies = settings.candidates if role == "writer" and prepared.settings.method == "turns" else 1
+        found[role] = Calls(next(ends), next(ends), round(fullest.longest), copies=copies)
     return found
 
 

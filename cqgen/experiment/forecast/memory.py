@@ -35,8 +35,8 @@ def peak_and_engines(
     """The peak in GiB of the models that are loaded together, and the vLLM engines among all of them."""
     needs, engines, overhead = {}, [], 0.0
     for role, spec in sharing_the_gpu(models).items():
-        longest = calls[role].longest if role in calls else _PASSAGE_TOKENS
         if spec.kind == "vllm":
+            longest = calls[role].longest if role in calls else 0
             weights = inference_gib(spec, 0, device)
             limit = spec.engine.get("max_model_len")
             needs[role] = inference_gib(
@@ -47,16 +47,19 @@ def peak_and_engines(
         elif spec.in_process:
             # An engine is a process of its own. These models share this one, whose overhead counts once.
             overhead = (device or Device.for_model(spec)).overhead / GIB
-            tokens = longest * _prompts_at_once(spec, calls.get(role))
-            needs[role] = inference_gib(spec, tokens, device) - overhead
+            needs[role] = inference_gib(spec, _tokens_at_once(spec, calls.get(role)), device) - overhead
     finder = needs.pop("finder", 0.0)
     # A writer and its checker take turns, so both stay loaded. A judge loads once the model is freed.
     together = sum(needs.values()) if "writer" in models else max(needs.values(), default=0.0)
     return overhead + together + finder, engines
 
 
-def _prompts_at_once(spec: ModelSpec, calls: Calls | None) -> int:
+def _tokens_at_once(spec: ModelSpec, calls: Calls | None) -> int:
+    """In transformers, at most: questions about one story share more than is reckoned with here."""
     if not calls:
-        return spec.batch_size
-    # Scoring computes one story at a time, with its short questions beside it.
-    return 2 if calls.most.reply == calls.most.calls else min(spec.batch_size, calls.most.calls)
+        return spec.batch_size * _PASSAGE_TOKENS
+    reply = calls.most.reply // calls.most.calls
+    if reply == 1:
+        # Scoring computes one story at a time, with its short questions beside it.
+        return 2 * calls.longest
+    return min(spec.batch_size, calls.most.calls) * (reply + (calls.longest - reply) // calls.copies)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from cqgen.console import note
 from cqgen.experiment.forecast.calls import Calls
 from cqgen.experiment.forecast.prices import price_range
 from cqgen.experiment.forecast.stages import Forecast, forecast
@@ -18,6 +19,7 @@ _UNKNOWN = "unknown"
 
 def show_forecast(settings: ExperimentSettings | AnySettings, out: Path | None = None) -> None:
     """Print the calls, tokens, price, steps and peak memory of the command with these settings."""
+    note("Working out the forecast. For a thousand stories this takes about a minute.")
     found = forecast(settings, out)
     section = Section("Forecast", Path(), "forecast", notes=[*found.notes])
     section.facts = ["Nothing was asked, loaded or written. ~ marks an estimate."]

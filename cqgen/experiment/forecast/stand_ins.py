@@ -40,18 +40,20 @@ def write_traces(settings: DistillSettings, folder: Path) -> None:
     """Write the files of `cqgen distill`: for each item, a starter trace with the right answer."""
     source, _ = take_split(load_stories(settings.stories), settings.stories, "train")
     stories = take(source, settings.limit, settings.seed)
-    pool, known = pool_of(stories), load_traces(_SOURCE)
-    reasoning = {
-        task: cycle(trace.reply.rpartition("Answer:")[0] for trace in known if trace.task == task)
-        for task in settings.tasks
-    }
+    pool = pool_of(stories)
+    reasoning = cycle([trace.reply.rpartition("Answer:")[0] for trace in load_traces(_SOURCE)])
+
+    def reply(answer: str) -> str:
+        # A starter trace is about one value, and a VS answer lists several.
+        return "".join(next(reasoning) for _ in answer.split(",")) + f"Answer: {answer}"
+
     traces = [
         Trace(
             id=question.id,
             story=story.id,
             task=question.task,
             seed=settings.seed,
-            reply=f"{next(reasoning[question.task])}Answer: {question.answer}",
+            reply=reply(question.answer),
             teacher="stand-in",
         ).model_dump()
         | {"distractors": settings.distractors}
