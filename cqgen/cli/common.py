@@ -12,6 +12,10 @@ from cqgen.errors import InputError
 Job = Callable[..., None]
 
 Out = Annotated[Path, typer.Option(help="The run folder. The same command resumes it.", show_default=False)]
+OutUnlessDry = Annotated[Path | None, typer.Option(help="The run folder. The same command resumes it.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Print calls, tokens, price, steps and memory; do nothing.")
+]
 Config = Annotated[Path | None, typer.Option(help="A YAML file of this command's settings. Flags win.")]
 Set = Annotated[
     list[str] | None,
@@ -71,6 +75,18 @@ def _assign(data: dict[str, Any], key: str, value: Any) -> None:
         data[section] = inner if isinstance(inner, dict) else {} if inner is None else {"name": inner}
         data = data[section]
     data[last] = value
+
+
+def folder_or_forecast(settings: Any, out: Path | None, dry_run: bool) -> Path:
+    """Return the folder to run in. A dry run prints the forecast instead, and ends the command."""
+    if dry_run:
+        from cqgen.experiment.forecast.show import show_forecast
+
+        show_forecast(settings, out)
+        raise typer.Exit
+    if out is None:
+        raise InputError("name a run folder with --out DIR, or ask for a forecast with --dry-run.")
+    return out
 
 
 def report(folder: Path) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cqgen.cli.common import Config, Out, Set, report, with_settings
+from cqgen.cli.common import Config, DryRun, Out, OutUnlessDry, Set, folder_or_forecast, report, with_settings
 from cqgen.errors import InputError
 
 app = typer.Typer()
@@ -39,10 +39,11 @@ def _read(shape: Any, given: dict[str, Any], config: Config = None, changes: Set
 @with_settings(
     app, "cqgen.eval.settings:EvalSettings", "cqgen.eval.benchmarks.companion_settings:SHAPES", read=_read
 )
-def eval_(settings: Any, out: Out) -> None:
+def eval_(settings: Any, out: OutUnlessDry = None, dry_run: DryRun = False) -> None:
     """Score a model on stories or on a companion benchmark, with intervals and controls."""
     from cqgen.eval.runner import evaluate
 
+    out = folder_or_forecast(settings, out, dry_run)
     evaluate(settings, out)
     report(out)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cqgen.cli.common import Out, Set, with_settings
+from cqgen.cli.common import DryRun, OutUnlessDry, Set, folder_or_forecast, with_settings
 
 app = typer.Typer()
 
@@ -21,11 +21,12 @@ def _read(shape: Any, given: dict[str, Any], config: ConfigName = "quickstart", 
 
 
 @with_settings(app, "cqgen.experiment.settings:ExperimentSettings", read=_read)
-def run(settings: Any, out: Out) -> None:
+def run(settings: Any, out: OutUnlessDry = None, dry_run: DryRun = False) -> None:
     """Run a whole experiment: generate, evaluate, distil, train, evaluate again and compare."""
     from cqgen.experiment.stages import run_experiment
     from cqgen.report.render.terminal import show_summary
 
+    out = folder_or_forecast(settings, out, dry_run)
     run_experiment(settings, out)
     show_summary(out)
     print(f"Report: {out / 'report.html'}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cqgen.cli.common import Out, with_settings
+from cqgen.cli.common import DryRun, OutUnlessDry, folder_or_forecast, with_settings
 from cqgen.errors import CqgenError
 
 app = typer.Typer()
@@ -14,13 +14,14 @@ app.add_typer(train, name="train")
 
 
 @with_settings(app, "cqgen.train.settings:DistillSettings")
-def distill(settings: Any, out: Out) -> None:
+def distill(settings: Any, out: OutUnlessDry = None, dry_run: DryRun = False) -> None:
     """Keep a teacher's reasoning where it is right and quotes the story truly."""
     from rich.console import Console
     from rich.table import Table
 
     from cqgen.train.distill import distill
 
+    out = folder_or_forecast(settings, out, dry_run)
     summary = distill(settings, out)["distill"]
     table = Table("", "items", "kept", "yield", box=None)
     tasks = {f"all {name.upper()}": counts for name, counts in summary["by_task"].items()}
@@ -35,19 +36,19 @@ def distill(settings: Any, out: Out) -> None:
 
 
 @with_settings(train, "cqgen.train.settings:SftSettings")
-def sft(settings: Any, out: Out) -> None:
+def sft(settings: Any, out: OutUnlessDry = None, dry_run: DryRun = False) -> None:
     """Fine-tune on traces or on bare answers. Writes OUT/adapter."""
     from cqgen.train.sft import train_sft
 
-    _show(train_sft(settings, out), "sft", "loss")
+    _show(train_sft(settings, folder_or_forecast(settings, out, dry_run)), "sft", "loss")
 
 
 @with_settings(train, "cqgen.train.settings:GrpoSettings")
-def grpo(settings: Any, out: Out) -> None:
+def grpo(settings: Any, out: OutUnlessDry = None, dry_run: DryRun = False) -> None:
     """Reinforce right answers, from the base model or an SFT adapter. Writes OUT/adapter."""
     from cqgen.train.grpo import train_grpo
 
-    _show(train_grpo(settings, out), "grpo", "reward")
+    _show(train_grpo(settings, folder_or_forecast(settings, out, dry_run)), "grpo", "reward")
 
 
 @train.command()
@@ -108,8 +109,8 @@ def _show(adapter: Path, kind: str, series: str) -> None:
         f"{metrics['seconds']:.0f} s; {metrics['over_long']} rows were too long.\n"
         f"Training {series}: {first:.3f} at first, {last:.3f} at last."
     )
-    if "eval_loss" in metrics:
-        print(f"Validation loss: {metrics['eval_loss']:.3f}")
+    if (score := metrics.get(f"eval_{series}")) is not None:
+        print(f"Validation {series}: {score:.3f}, at step {metrics.get('best_step', metrics['steps'])}.")
     if kind == "grpo":
         print(f"Groups with equal rewards: {metrics['flat_groups']:.0%}. Cut off: {metrics['cut_off']:.0%}.")
-    print(f"Adapter: {adapter}")
+    print(f"Adapter: {adapter}\nReport: {adapter.parent / 'report.html'}")
