@@ -9,7 +9,7 @@ from cqgen.cli.common import DryRun, OutUnlessDry, Set, folder_or_forecast, with
 app = typer.Typer()
 
 ConfigName = Annotated[
-    str, typer.Argument(metavar="[CONFIG]", help="A YAML file, or quickstart, gpu or paper.")
+    str, typer.Argument(metavar="[CONFIG]", help="A YAML file, or quickstart, gpu, gpu-24gb or paper.")
 ]
 
 

@@ -1,0 +1,1 @@
+../cqgen/configs/gpu-24gb.yaml
