@@ -1,0 +1,1 @@
+"""Faster attention and linear layers for a model on a CPU."""
