@@ -77,8 +77,8 @@ FAMILIES = {
             "layer_types": ["linear_attention", "full_attention"],
             "linear_num_key_heads": 1,
             "linear_num_value_heads": 2,
-            "linear_key_head_dim": 32,
-            "linear_value_head_dim": 32,
+            "linear_key_head_dim": 128,
+            "linear_value_head_dim": 128,
             "rope_parameters": {
                 "rope_type": "default",
                 "rope_theta": 1e7,
