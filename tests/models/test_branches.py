@@ -17,6 +17,7 @@ pytestmark = pytest.mark.model
 PROMPT = st.lists(st.integers(3, 5), min_size=1, max_size=7)
 ROWS = st.lists(st.lists(PROMPT, min_size=1, max_size=4), min_size=1, max_size=3)
 STORY = list(range(3, 43))
+WINDOWS = {"mistral": {"sliding_window": 4}, "gemma2": {"sliding_window": 2, "head_dim": 8}}
 model_of = cache(toy)
 
 
@@ -30,11 +31,11 @@ def alone(model, ids):
     return model(torch.tensor([ids])).logits[0, -1]
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen3", "gpt2"])
+@pytest.mark.parametrize("family", ["llama", "qwen3", "gpt2", "mistral", "gemma2"])
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(rows=ROWS, lengths=st.lists(st.integers(1, 5), min_size=12, max_size=12))
 def test_every_step_of_every_reply_has_the_logits_of_its_own_sequence(family, rows, lengths):
-    model = model_of(family)
+    model = model_of(family, **WINDOWS.get(family, {}))
     prompts = [prompt for row in rows for prompt in row]
     replies = [[] for _ in prompts]
 

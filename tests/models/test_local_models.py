@@ -10,6 +10,7 @@ import pytest
 import torch
 from plain_model import PlainModel
 from support import model_in
+from training_support import toy
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from cqgen.errors import InputError
@@ -18,7 +19,7 @@ from cqgen.models.local import runtime
 from cqgen.models.local.chat import Chat
 from cqgen.models.local.sampling import _draw
 from cqgen.models.local.transformers import TransformersBackend
-from cqgen.models.local.tree import attends_fully
+from cqgen.models.local.tree import attends_by_mask
 from cqgen.models.local.vllm import max_lora_rank
 
 pytestmark = pytest.mark.model
@@ -37,10 +38,11 @@ LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "n
 FAMILIES = {
     "llama": (LAYERS | {"num_attention_heads": 4, "num_key_value_heads": 2}, True),
     "gpt2": ({"n_embd": 32, "n_layer": 2, "n_head": 2}, True),
-    "mistral": (LAYERS | {"num_key_value_heads": 1, "sliding_window": 12}, False),
-    "gemma2": (LAYERS | {"num_key_value_heads": 1, "head_dim": 16, "sliding_window": 12}, False),
+    "mistral": (LAYERS | {"num_key_value_heads": 1, "sliding_window": 12}, True),
+    "gemma2": (LAYERS | {"num_key_value_heads": 1, "head_dim": 16, "sliding_window": 12}, True),
+    "lfm2": (LAYERS | {"num_key_value_heads": 1, "layer_types": ["conv", "full_attention"]}, False),
 }
-"""Rotary positions, absolute ones, a sliding window, and mixed layers; and whether each shares a prefix."""
+"""Rotary positions, absolute ones, a window, mixed layers, a convolution; and whether a story is shared."""
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
@@ -89,12 +91,31 @@ def test_sampled_replies_do_not_depend_on_the_batch(family):
     assert set(backends[1].generate(requests)) == set(backends[8].generate(requests))
 
 
+def test_prompts_on_both_sides_of_a_change_in_rotary_scale_keep_their_own_results(tiny_model, tmp_path):
+    plain, story = PlainModel(tiny_model), STORIES[0]
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
+    limit = {"original_max_position_embeddings": len(plain.ids(story + QUESTIONS[2]))}
+    toy("phi3", vocab_size=len(plain.tokenizer), rope_parameters=rope, **limit).save_pretrained(tmp_path)
+    plain.tokenizer.save_pretrained(tmp_path)
+    plain, backend = PlainModel(tmp_path), TransformersBackend(ModelSpec(name=f"hf:{tmp_path}"))
+
+    scores = list(
+        backend.score([Scoring("s", story, tuple(Question(story + q, q, LABELS) for q in QUESTIONS))])
+    )
+    assert len(scores) == len(QUESTIONS)
+    for score in scores:
+        assert score.logprobs == pytest.approx(plain.logprobs(score.id, LABELS), abs=1e-3)
+    prompts = [story + question for question in QUESTIONS]
+    replies = backend.generate([Request(prompt, "s", user(prompt), 2) for prompt in prompts])
+    assert {r.id: r.text for r in replies} == {prompt: plain.greedy(prompt, 2)[0] for prompt in prompts}
+
+
 @pytest.mark.parametrize(
     "kind", ["mamba", "jamba", "falcon_h1", "recurrent_gemma", "bloom", "gpt_neo", "lfm2_moe"]
 )
 def test_other_kinds_of_attention_share_no_prefix(kind):
     layers = {"num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]} if kind == "lfm2_moe" else {}
-    assert not attends_fully(AutoConfig.for_model(kind, **layers))
+    assert not attends_by_mask(AutoConfig.for_model(kind, **layers))
 
 
 def test_top_p_keeps_the_smallest_set_that_reaches_it_in_proportion():

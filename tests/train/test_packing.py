@@ -5,13 +5,15 @@ from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 from training_support import toy
 
-from cqgen.models.local import branches, cpu_attention
+from cqgen.models.local import branches
+from cqgen.models.local.kernels import cpu_attention
 from cqgen.models.local.tree import Tree, ancestry
 from cqgen.train.data import schedule
 from cqgen.train.data.packing import Pair, collate, obstacle, reply_logprobs
 from cqgen.train.trl import rollouts
 
 STORY = list(range(10, 30))
+SLIDING = {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
 GROUPS = [
     [
         Pair([*STORY, 3, 4, 5], [6, 7, 2]),
@@ -44,8 +46,17 @@ def gradient(model, loss):
         ("qwen3", {}, True),
         ("gpt2", {}, True),
         ("granite", {"logits_scaling": 4.0}, True),
-        ("mistral", {"sliding_window": 4}, False),
-        ("gemma2", {"sliding_window": 4, "head_dim": 8}, False),
+        ("mistral", {"sliding_window": 4}, True),
+        ("gemma2", {"sliding_window": 4, "head_dim": 8}, True),
+        ("gemma3_text", {"head_dim": 8, **SLIDING}, True),
+        (
+            "gemma4_text",
+            {"head_dim": 8, "global_head_dim": 8, "vocab_size_per_layer_input": 64, **SLIDING},
+            True,
+        ),
+        ("gpt_oss", {"head_dim": 8, "num_local_experts": 4, **SLIDING}, True),
+        # Llama ignores a window in its config.
+        ("llama", {"sliding_window": 4096}, False),
         ("bloom", {}, False),
     ],
 )
@@ -66,7 +77,7 @@ def test_gradients_are_those_of_each_sequence_alone(architecture, fields, packs,
 
 
 def test_a_model_whose_config_hides_an_obstacle_is_found_out(monkeypatch):
-    monkeypatch.setattr("cqgen.models.local.tree.attends_fully", lambda config: True)
+    monkeypatch.setattr("cqgen.models.local.tree.attends_by_mask", lambda config: True)
     model = toy("lfm2", layer_types=["conv", "full_attention"])
     assert obstacle(model) is not None
     assert branches.obstacle(model) is not None

@@ -154,12 +154,12 @@ def test_a_run_records_itself_and_repeats_without_a_model(sft, tmp_path, monkeyp
         sft(**settings | {"epochs": 3})
 
 
-def test_a_sliding_window_model_trains_unpacked_and_says_so(sft, tmp_path, tiny_model):
-    toy("mistral", sliding_window=16, vocab_size=49152).save_pretrained(tmp_path / "model")
+def test_a_recurrent_model_trains_unpacked_and_says_so(sft, tmp_path, tiny_model):
+    toy("lfm2", layer_types=["conv", "full_attention"], vocab_size=49152).save_pretrained(tmp_path / "model")
     AutoTokenizer.from_pretrained(tiny_model).save_pretrained(tmp_path / "model")
     out = sft(model=f"hf:{tmp_path / 'model'}").parent
     assert (metrics_of(out)["packed"], metrics_of(out)["steps"]) == (0, 3)
-    assert "sliding window" in " ".join(read_manifest(out).notes)
+    assert "recurrence" in " ".join(read_manifest(out).notes)
 
 
 @pytest.mark.parametrize(

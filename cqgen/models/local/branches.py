@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers.cache_utils import Cache, DynamicLayer
+from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
 
 from cqgen.models.local import tree
 from cqgen.models.local.prefixes import common_length
-from cqgen.models.local.tree import Tree, additive, ancestry
+from cqgen.models.local.tree import Tree, ancestry, attention_mask
 
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 """Each layer's keys and values, as [row, head, token, width]."""
@@ -88,7 +88,7 @@ class Branches:
         output = self._model(
             input_ids=spread(ids),
             position_ids=spread(positions),
-            attention_mask=additive(sees, self._model.dtype),
+            attention_mask=attention_mask(self._model, sees),
             past_key_values=cache,
             use_cache=True,
         )
@@ -112,7 +112,7 @@ class Branches:
                 [len(stem) + depth for depth in branches.depths],
                 layers,
                 [tip - 1 for tip in wanted if tip],
-                additive(visible[None, 1:], self._model.dtype),
+                attention_mask(self._model, visible[None, 1:]),
             )
             logits = torch.cat([logits, at_tips]) if whole else at_tips
         seen: set[int] = set()
@@ -139,11 +139,13 @@ class Branches:
         self, ids: list[int], positions: list[int], past: Layers, keep: list[int], mask: Any = None
     ) -> tuple[torch.Tensor, Layers]:
         device = self._model.device
+        # The model's own cache would drop what leaves a sliding window, which a shorter branch still sees.
+        cache = Cache(layers=[_Roomy(*layer, spare=0) for layer in past]) if past else DynamicCache()
         output = self._model(
             input_ids=torch.tensor([ids], device=device),
             position_ids=torch.tensor([positions], device=device),
             attention_mask=mask,
-            past_key_values=Cache(layers=[_Roomy(*layer, spare=0) for layer in past]) if past else None,
+            past_key_values=cache,
             logits_to_keep=torch.tensor(keep, device=device),
             use_cache=True,
         )

@@ -1,11 +1,18 @@
 """Inference in plain left-padded batches, for the models that `Branches` would get wrong."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from cqgen.models.local.sampling import Sampler
+
+
+def rescaled_after(config: Any) -> float:
+    """The length past which a model encodes all positions anew, for a whole batch: Phi's LongRoPE."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else math.inf
 
 
 class Padded:
@@ -17,23 +24,30 @@ class Padded:
         self._stop = model.generation_config.eos_token_id[0]
 
     def next_logits(self, prompts: Sequence[list[int]]) -> tuple[torch.Tensor, list[int]]:
-        inputs = self._inputs(prompts)
-        positions = (inputs["attention_mask"].cumsum(dim=1) - 1).clamp(min=0)
-        logits = self._model(**inputs, position_ids=positions, logits_to_keep=1).logits[:, -1]
-        return logits, [len(prompt) for prompt in prompts]
+        lengths = [len(prompt) for prompt in prompts]
+        logits = []
+        for part in [[ids] for ids in prompts] if self._straddles(min(lengths), max(lengths)) else [prompts]:
+            inputs = self._inputs(part)
+            positions = (inputs["attention_mask"].cumsum(dim=1) - 1).clamp(min=0)
+            logits.append(self._model(**inputs, position_ids=positions, logits_to_keep=1).logits[:, -1])
+        return torch.cat(logits), lengths
 
     def write(self, rows: Sequence[Sequence[list[int]]], choose: Sampler) -> None:
         limits = [request.max_tokens for request in choose.requests]
         prompts = [prompt for row in rows for prompt in row]
         numbers = list(range(len(prompts)))
         # Every row runs as long as the longest, so that must fit too.
-        fits = max(map(len, prompts)) + max(limits) <= self._context
+        longest = max(map(len, prompts)) + max(limits)
+        fits = longest <= self._context and not self._straddles(min(map(len, prompts)), longest)
         for part in [numbers] if fits else [[number] for number in numbers]:
             self._model.generate(
                 **self._inputs([prompts[number] for number in part]),
                 max_new_tokens=max(limits[number] for number in part),
                 logits_processor=[_Forced(part, choose, self._stop)],
             )
+
+    def _straddles(self, shortest: int, longest: int) -> bool:
+        return shortest <= rescaled_after(self._model.config) < longest
 
     def _inputs(self, prompts: Sequence[list[int]]) -> dict[str, torch.Tensor]:
         width = max(map(len, prompts))

@@ -5,15 +5,18 @@ depth, so every sequence gets exactly the result that it would get alone.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from cqgen.models.local.cpu_attention import ATTENTION
+from cqgen.models.local.kernels.cpu_attention import ATTENTION
 from cqgen.models.local.prefixes import common_length
 
 _NOT_PLAIN_ATTENTION = re.compile(r"mamba|block_type|attention_chunk_size")
+_FULL, _SLIDING = "full_attention", "sliding_attention"
+_TRIAL_WINDOW = 3
 
 
 class Tree:
@@ -44,22 +47,62 @@ def ancestry(ends: torch.Tensor) -> torch.Tensor:
     return (places[None, :] <= places[:, None]) & (places[:, None] < ends[:, None, :])
 
 
-def additive(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+def attention_mask(model: Any, visible: torch.Tensor) -> torch.Tensor | dict[str, torch.Tensor]:
+    """The model's `attention_mask` argument, where token i's ancestors are true in `visible[row, i]`.
+
+    A sliding window counts depths in the tree, not places in the row. A model with layers of both kinds
+    gets a mask for each.
+    """
+    window = _window(model.config)
+    if not window or visible.size(-1) <= window:
+        return _additive(visible, model.dtype)
+    # A token's ancestors lie in order of depth, so counting them gives each one's depth.
+    depths = visible.cumsum(-1, dtype=torch.int32)
+    sliding = _additive(visible & (depths > depths[..., -1:] - window), model.dtype)
+    if _FULL not in _layer_types(model.config):
+        return sliding
+    return {_FULL: _additive(visible, model.dtype), _SLIDING: sliding}
+
+
+def _additive(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """A 4-D mask in the form that both eager attention and SDPA take."""
     mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
     return mask.masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
 
 
-def attends_fully(config: Any) -> bool:
-    """Whether every layer attends to all earlier tokens by mask and position ids alone."""
+def _layer_types(config: Any) -> set[str]:
+    text = config.get_text_config()
+    if layers := getattr(text, "layer_types", None) or getattr(text, "attention_layers", None):
+        return set(layers)
+    return {_SLIDING if getattr(text, "sliding_window", None) else _FULL}
+
+
+def _window(config: Any) -> int | None:
+    slides = _SLIDING in _layer_types(config)
+    return getattr(config.get_text_config(), "sliding_window", None) if slides else None
+
+
+def attends_by_mask(config: Any) -> bool:
+    """Whether mask and position ids alone decide what a token sees, in every layer."""
     text = config.get_text_config()
     if getattr(text, "alibi", False) or not hasattr(text, "max_position_embeddings"):
         return False
     if any(value and _NOT_PLAIN_ATTENTION.search(name) for name, value in vars(text).items()):
         return False
-    if layers := getattr(text, "layer_types", None) or getattr(text, "attention_layers", None):
-        return set(layers) == {"full_attention"}
-    return not getattr(text, "sliding_window", None)
+    return _layer_types(config) <= {_FULL, _SLIDING}
+
+
+@contextmanager
+def _narrow_window(config: Any) -> Iterator[None]:
+    """Shrink a sliding window, so that a trial of a few tokens shows whether the model slides as we mask."""
+    if not (window := _window(config)):
+        yield
+        return
+    config.get_text_config().sliding_window = _TRIAL_WINDOW
+    try:
+        yield
+    finally:
+        config.get_text_config().sliding_window = window
 
 
 def obstacle(model: Any, both_ways: Callable[[], Sequence[torch.Tensor]]) -> str | None:
@@ -68,13 +111,13 @@ def obstacle(model: Any, both_ways: Callable[[], Sequence[torch.Tensor]]) -> str
     A config does not name every layer that mixes tokens by other means, so the claim is also tried:
     `both_ways` gives the log-probabilities of a few tokens, in a tree and apart.
     """
-    if not attends_fully(model.config):
-        return "some of its layers use a sliding window, recurrence or ALiBi"
+    if not attends_by_mask(model.config):
+        return "some of its layers use recurrence, chunked attention or ALiBi"
     if (attention := model.config._attn_implementation) not in ("sdpa", "eager", ATTENTION):
         return f"{attention} takes no custom mask"
     training = model.training
     try:
-        with torch.no_grad():
+        with torch.no_grad(), _narrow_window(model.config):
             model.eval()
             together, apart = both_ways()
     except torch.OutOfMemoryError:
