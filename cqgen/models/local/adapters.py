@@ -6,6 +6,7 @@ from pathlib import Path
 from cqgen.console import warn
 from cqgen.errors import InputError
 from cqgen.models.local import runtime
+from cqgen.models.local.architecture import auto_class, load_config
 from cqgen.models.spec import ModelSpec
 
 Shapes = dict[str, tuple[int, ...]]
@@ -53,16 +54,16 @@ def _places(spec: ModelSpec) -> tuple[Shapes, Shapes]:
     """The weights that the adapter's config calls for on this model; and those with the embeddings too."""
     import torch
     from peft import PeftConfig, get_peft_model, get_peft_model_state_dict
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification
+    from transformers import AutoModelForSequenceClassification
 
     config = PeftConfig.from_pretrained(str(spec.adapter))
     base = config.base_model_name_or_path
     if base and base != spec.target and not Path(base).is_absolute() and not Path(spec.target).is_dir():
         warn(f"the adapter {spec.adapter} was trained on {base}, not on {spec.target}.")
-    architecture = AutoConfig.from_pretrained(spec.target, **runtime.hub_arguments(spec))
+    architecture = load_config(spec)
     # Some ways to initialise an adapter read the base weights, and there are none here.
     config.init_lora_weights = True
-    loader = AutoModelForSequenceClassification if spec.is_reader else AutoModelForCausalLM
+    loader = AutoModelForSequenceClassification if spec.is_reader else auto_class(spec)
     with warnings.catch_warnings(action="ignore"):
         with torch.device("meta"):
             empty = loader.from_config(architecture, trust_remote_code=spec.trust_remote_code)

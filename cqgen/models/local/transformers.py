@@ -9,11 +9,13 @@ import torch
 
 from cqgen.errors import CqgenError
 from cqgen.models.interface import Question, Reply, Request, Scores, Scoring, user
-from cqgen.models.local import cpu_attention, cpu_linear, runtime
+from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter, misfit
+from cqgen.models.local.architecture import auto_class
 from cqgen.models.local.chat import Chat
+from cqgen.models.local.kernels import cpu_attention, cpu_linear
 from cqgen.models.local.logits import in_float32
-from cqgen.models.local.padded import Padded
+from cqgen.models.local.padded import Padded, rescaled_after
 from cqgen.models.local.prefixes import by_story, even_size, in_rows, prompt_text
 from cqgen.models.local.sampling import Sampler
 
@@ -95,7 +97,8 @@ class TransformersBackend(runtime.LazyBackend):
         asked = [one for row in batch for one in row]
         stops = self._model.generation_config.eos_token_id
         sampler = Sampler([request for request, _ in asked], stops, self._chat)
-        self._engine.write([[ids for _, ids in row] for row in batch], sampler)
+        engine = self._engine_for(max(len(ids) + request.max_tokens for request, ids in asked))
+        engine.write([[ids for _, ids in row] for row in batch], sampler)
         return [
             Reply(
                 request.id,
@@ -110,12 +113,17 @@ class TransformersBackend(runtime.LazyBackend):
     @_naming_batch_size()
     @torch.inference_mode()
     def _next_token_logprobs(self, rows: list[list[int]]) -> tuple[torch.Tensor, list[int]]:
-        engine = self._engine
+        engine = self._engine_for(max(map(len, rows)))
         with in_float32(self._model):
             logits, computed = engine.next_logits(rows)
         if logits.isnan().any():
             raise runtime.nan_logits(self._spec.target)
         return logits.float().log_softmax(-1).cpu(), computed
+
+    def _engine_for(self, longest: int) -> "Branches | Padded":
+        # Past this length the story's cache depends on what follows it, so it cannot be shared.
+        rescaled = longest > rescaled_after(self._model.config)
+        return Padded(self._model, self._context) if rescaled else self._engine
 
     @cached_property
     def _engine(self) -> "Branches | Padded":
@@ -136,11 +144,11 @@ class TransformersBackend(runtime.LazyBackend):
 
     @cached_property
     def _model(self) -> Any:
-        from transformers import AutoModelForCausalLM, GenerationConfig
+        from transformers import GenerationConfig
 
         if self._spec.adapter:
             check_adapter(self._spec)
-        model = runtime.load_weights(AutoModelForCausalLM, self._spec).to(runtime.device()).eval()
+        model = runtime.load_weights(auto_class(self._spec), self._spec).to(runtime.device()).eval()
         cpu_attention.install(model)
         own = model.generation_config.eos_token_id
         stops = [self._chat.end_of_turn, *(own if isinstance(own, list) else [] if own is None else [own])]

@@ -13,6 +13,7 @@ from cqgen.errors import CqgenError, InputError
 from cqgen.models.interface import Reply, Request, Scores, Scoring, user
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
+from cqgen.models.local.architecture import adapts_text_model_alone, load_config
 from cqgen.models.local.chat import Chat
 from cqgen.models.spec import ModelSpec
 
@@ -38,6 +39,16 @@ def max_lora_rank(adapter: Path) -> int:
     if rank > _LORA_RANKS[-1]:
         raise InputError(f"{adapter} has rank {rank}, and vLLM takes at most {_LORA_RANKS[-1]}. Use hf:.")
     return next(allowed for allowed in _LORA_RANKS if allowed >= rank)
+
+
+def check_adapter_for_vllm(spec: ModelSpec) -> None:
+    """Refuse an adapter that does not fit the model, or whose weights vLLM would pass over in silence."""
+    check_adapter(spec)
+    if adapts_text_model_alone(spec, load_config(spec)):
+        raise InputError(
+            f"the adapter {spec.adapter} was trained on the language model of {spec.target} without its "
+            "vision tower, so vLLM finds no layer for its weights. Use hf:, or train it again."
+        )
 
 
 class VllmBackend:
@@ -160,6 +171,8 @@ class VllmBackend:
             "dtype": runtime.dtype_name(spec),
             "enable_prefix_caching": True,
             "generation_config": "vllm",
+            # A vision tower would take memory, and packages for images.
+            "language_model_only": True,
             "load_format": "safetensors",
             "max_logprobs": 32,
             # With free whitespace, a small model can spend its whole budget on blanks.
@@ -167,7 +180,7 @@ class VllmBackend:
             **runtime.hub_arguments(spec),
         }
         if spec.adapter:
-            check_adapter(spec)
+            check_adapter_for_vllm(spec)
             arguments |= {"enable_lora": True, "max_lora_rank": max_lora_rank(spec.adapter)}
         try:
             engine = LLM(spec.target, **arguments | spec.engine)

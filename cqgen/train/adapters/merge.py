@@ -7,6 +7,7 @@ from typing import Any
 
 from cqgen.errors import InputError
 from cqgen.models.local import runtime
+from cqgen.models.local.architecture import auto_class
 from cqgen.models.local.chat import Chat
 from cqgen.models.spec import ModelSpec
 from cqgen.models.training import TRAINING, training_of
@@ -33,12 +34,10 @@ def merge(spec: ModelSpec, out: Path) -> float:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty. Choose a new --out.")
     runtime.identity(spec)
-    from transformers import AutoModelForCausalLM
-
     from cqgen.train.adapters.attach import probe, with_saved_adapter
 
     chat = Chat(spec)
-    base = runtime.load_weights(AutoModelForCausalLM, spec).to(runtime.device())
+    base = runtime.load_weights(auto_class(spec), spec).to(runtime.device())
     model = with_saved_adapter(base, spec, chat, trainable=False)
     ends = base.get_input_embeddings(), base.get_output_embeddings()
     if base.config.tie_word_embeddings and any(hasattr(end, "base_layer") for end in ends):
