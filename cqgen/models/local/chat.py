@@ -24,7 +24,9 @@ class Chat:
         self._control = re.compile("|".join(map(re.escape, sorted(self._special))) or "(?!)")
         self.end_of_turn = self._end_of_turn()
         """The token that ends a reply."""
-        self._opens_a_thought = bool(_OPEN_THOUGHT.search(self.prompt_text(user("Hello"))))
+        self._answer_header = self._header()
+        self.thinks_first = bool(self._answer_header or _OPEN_THOUGHT.search(self.prompt_text(user("Hello"))))
+        """Whether every reply starts with a thought, or with the choice of a channel for one."""
 
     def prompt_text(self, messages: Messages) -> str:
         """The text up to where the reply begins. A model without a chat template gets the bare text."""
@@ -44,16 +46,17 @@ class Chat:
         """A prompt whose next token is the answer. A `raw` one has no chat template."""
         if raw:
             return list(self.tokenizer.encode(self._defused(text), verbose=False))
-        if self._opens_a_thought:
+        if self.thinks_first:
             raise InputError(
                 f"{self._name} starts every reply by thinking, so its first token is no answer. "
-                "Use --mode direct, and set the model's thinking_tokens."
+                "Use --mode direct, and set the model's thinking_tokens. To train it, use traces."
             )
         return self.prompt_ids(user(text))
 
     def reply_ids(self, text: str) -> list[int]:
         """A whole reply as the model would write it after `prompt_ids`, with its end-of-turn token."""
-        return [*self.tokenizer.encode(self._defused(text), add_special_tokens=False), self.end_of_turn]
+        ids = self.tokenizer.encode(self._answer_header + self._defused(text), add_special_tokens=False)
+        return [*ids, self.end_of_turn]
 
     def label_id(self, label: str) -> int:
         ids = self.tokenizer.encode(label, add_special_tokens=False)
@@ -79,13 +82,25 @@ class Chat:
             )
         )
 
+    def _around_reply(self) -> tuple[str, str]:
+        """The template's text before and after the reply of a whole exchange."""
+        exchange = [*user("Hello"), {"role": "assistant", "content": "MARKER"}]
+        before, _, after = self._render(exchange, add_generation_prompt=False).rpartition("MARKER")
+        return before, after
+
+    def _header(self) -> str:
+        """The control tokens that the model itself must write before an answer, as gpt-oss does."""
+        if not self.tokenizer.chat_template:
+            return ""
+        prompt, before = self.prompt_text(user("Hello")), self._around_reply()[0]
+        header = before.removeprefix(prompt) if before.startswith(prompt) else ""
+        # Some templates put an empty thought before a past reply, also for models that never think.
+        return header if self._control.search(header) and "think" not in header.lower() else ""
+
     def _end_of_turn(self) -> int:
         """What the template puts after a reply, which in some families is not the EOS token."""
-        if self.tokenizer.chat_template:
-            exchange = [*user("Hello"), {"role": "assistant", "content": "MARKER"}]
-            after = self._render(exchange, add_generation_prompt=False).rpartition("MARKER")[2]
-            if token := self._control.search(after):
-                return int(self.tokenizer.convert_tokens_to_ids(token[0]))
+        if self.tokenizer.chat_template and (token := self._control.search(self._around_reply()[1])):
+            return int(self.tokenizer.convert_tokens_to_ids(token[0]))
         if self.tokenizer.eos_token_id is None:
             raise InputError(f"{self._name} has no end-of-text token. Is it a text-generating model?")
         return int(self.tokenizer.eos_token_id)
