@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from cqgen.models.local.tree import Tree, additive, ancestry
+from cqgen.models.local.tree import Tree, ancestry, attention_mask
 from cqgen.models.local.tree import obstacle as tree_obstacle
 
 Batch = dict[str, torch.Tensor]
@@ -51,7 +51,7 @@ def reply_logprobs(
     """Each label's log-probability, and if asked the entropy there. `bare` is `model` without DDP."""
     batch = {name: tensor.to(bare.device) for name, tensor in batch.items()}
     if "ends" in batch:
-        mask = additive(ancestry(batch["ends"]), bare.dtype)
+        mask = attention_mask(bare, ancestry(batch["ends"]))
         layout = {"position_ids": batch["position_ids"], "attention_mask": mask}
     else:
         layout = {"attention_mask": torch.ones_like(batch["input_ids"])}

@@ -13,7 +13,7 @@ from cqgen.models.local.runtime import first_line
 from cqgen.train.hardware import device_defaults
 from cqgen.train.settings import TrainSettings
 
-_LORA = {"r": 8, "lora_alpha": 64, "lora_dropout": 0.0, "target_modules": "all-linear"}
+_LORA = {"r": 8, "lora_alpha": 64, "lora_dropout": 0.0}
 
 _OURS = {
     "output_dir": "use --out",

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from peft import set_peft_model_state_dict
-from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig, PrinterCallback, set_seed
+from transformers import AutoConfig, GenerationConfig, PrinterCallback, set_seed
 
 from cqgen.console import note, progress
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.interface import user
-from cqgen.models.local import cpu_attention, runtime
+from cqgen.models.local import runtime
+from cqgen.models.local.architecture import auto_class
 from cqgen.models.local.chat import Chat
+from cqgen.models.local.kernels import cpu_attention
 from cqgen.models.local.transformers import context_length
 from cqgen.store.storage import write_json
 from cqgen.train import hardware
@@ -76,7 +76,7 @@ def load_student(job: Job, chat: Chat) -> tuple[Any, bool]:
     """The model with a trainable adapter, on this process's device; and whether its rows may be packed."""
     settings, spec = job.settings, job.settings.model
     config = arguments.lora_config(settings)
-    base = runtime.load_weights(AutoModelForCausalLM, spec).to(process_state().device)
+    base = runtime.load_weights(auto_class(spec), spec).to(process_state().device)
     cpu_attention.install(base)
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
@@ -144,7 +144,7 @@ def fit(job: Job, trainer: Any) -> Fit:
         if job.run:
             note(f"Resuming from {checkpoint}.")
         # Where a checkpoint holds a reference adapter too, Trainer loads only that one.
-        set_peft_model_state_dict(trainer.model, load_file(checkpoint / "adapter_model.safetensors"))
+        attach.restore(trainer.model, checkpoint)
     with progress(job.kind, trainer.args.max_steps if job.run else 0) as advance, redirect_stdout(sys.stderr):
         monitor = Monitor(job, advance, seconds)
         trainer.add_callback(monitor)

@@ -13,9 +13,10 @@ from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 from trl.models import unwrap_model_for_generation
 
+from cqgen.errors import InputError
 from cqgen.models.local import branches
 from cqgen.models.local.chat import Chat
-from cqgen.models.local.vllm import QUIET, require_vllm
+from cqgen.models.local.vllm import QUIET, check_adapter_for_vllm, require_vllm
 from cqgen.store.storage import write_json, write_text
 from cqgen.train import hardware
 from cqgen.train.data import schedule
@@ -135,7 +136,14 @@ def train(job: Job, settings: GrpoSettings, max_tokens: int) -> None:
     use_vllm = settings.trainer.get("use_vllm", settings.model.kind == "vllm")
     if use_vllm:
         require_vllm()
+        if settings.model.adapter:
+            check_adapter_for_vllm(settings.model)
     chat = Chat(settings.model)
+    if chat.thinks_first and job.mode == "score" and not (settings.max_tokens or settings.model.adapter):
+        raise InputError(
+            f"{settings.model.target} starts every reply by thinking, so {max_tokens} tokens would hold no "
+            "answer. Use --mode reason, or raise max_tokens."
+        )
     stories, over_long = fitting.tokenized(job, job.corpus, chat, room=max_tokens)
     rows = [row for story in stories for row in story]
     sizes = [len(story) for story in stories]
