@@ -17,8 +17,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.local import runtime
-from cqgen.models.local.adapters import check_adapter
-from cqgen.models.local.vllm import QUIET, max_lora_rank, require_vllm
+from cqgen.models.local.vllm import QUIET, check_adapter_for_vllm, max_lora_rank, require_vllm
 from cqgen.models.spec import ModelSpec
 from cqgen.models.training import remember_served
 
@@ -68,7 +67,7 @@ def running(spec: ModelSpec, host: str, port: int, timeout: float, extra: Sequen
     require_vllm()
     names = served_names(spec)
     if spec.adapter:
-        check_adapter(spec)
+        check_adapter_for_vllm(spec)
     address, port = _free_address(host, port)
     for name, adapter in zip(names, (None, spec.adapter), strict=False):
         remember_served(name, spec.model_copy(update={"adapter": adapter}))

@@ -25,7 +25,7 @@ def spec(tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "create_server", stop)
     monkeypatch.setattr(serve, "command", stop)
     monkeypatch.setattr(serve, "require_vllm", lambda: None)
-    monkeypatch.setattr(serve, "check_adapter", lambda spec: None)
+    monkeypatch.setattr(serve, "check_adapter_for_vllm", lambda spec: None)
     monkeypatch.delenv("VLLM_API_KEY", raising=False)
     write_json(tmp_path / "config.json", {})
     return ModelSpec(name=str(tmp_path))
