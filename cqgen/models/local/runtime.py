@@ -64,7 +64,8 @@ def load_tokenizer(spec: ModelSpec) -> Any:
     from transformers import AutoTokenizer
 
     try:
-        return AutoTokenizer.from_pretrained(spec.target, **hub_arguments(spec))
+        # Beside vLLM, Mistral's models would get mistral-common's tokenizer, which has no chat template.
+        return AutoTokenizer.from_pretrained(spec.target, mistral_format=False, **hub_arguments(spec))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load the tokenizer of {spec.target}: {first_line(error)}") from error
 
