@@ -14,7 +14,7 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
-from benchmarks import commands, scoring, training
+from benchmarks import commands, memory, scoring, training
 from benchmarks.bench import Bench, Result
 from cqgen.store.storage import write_json, write_text
 
@@ -22,6 +22,7 @@ PARTS = {
     "scoring": scoring.against_the_harness,
     "sft": training.against_stock_sft,
     "grpo": training.against_stock_grpo,
+    "memory": memory.against_the_forecast,
     "http": commands.throughput,
     "scale-eval": partial(commands.scale, "eval"),
     "scale-generate": partial(commands.scale, "generate"),

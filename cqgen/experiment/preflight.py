@@ -24,6 +24,7 @@ from cqgen.models.backends import in_process_backend
 from cqgen.models.interface import Failure
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
+from cqgen.models.local.architecture import load_config
 from cqgen.models.local.chat import Chat
 from cqgen.prompts import Prompts
 from cqgen.train.data.corpus import has_traces
@@ -100,7 +101,7 @@ def _check_files(spec: ModelSpec, role: str) -> None:
     folder = Path(spec.target)
     if folder.is_dir() and not any(folder.glob("*.safetensors")):
         raise InputError(f"{folder} holds no .safetensors weights. Save the model again in that format.")
-    config = runtime.load_config(spec)
+    config = load_config(spec)
     if spec.is_reader:
         class_numbers(config, spec)
     if spec.is_reader or role == "finder":

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from cqgen.errors import InputError
 from cqgen.models.local import runtime
+from cqgen.models.local.architecture import load_config
 from cqgen.models.spec import ModelSpec
 
 GIB = 2**30
@@ -61,7 +62,7 @@ class Size:
     def of(cls, spec: ModelSpec, device: Device, four_bit: bool = False) -> Self:
         import torch
 
-        config = runtime.load_config(spec)
+        config = load_config(spec)
         text = config.get_text_config()
         itemsize = 4 if spec.dtype == "float32" or (spec.dtype == "auto" and not device.gpu) else 2
         heads = text.num_attention_heads

@@ -64,7 +64,7 @@ def repeat(bench: Bench) -> Iterator[Result]:
 
 
 def help_time(bench: Bench) -> Iterator[Result]:
-    seconds = median(_timed(bench, ["--help"], "help")[0] for _ in range(9))
+    seconds = median(timed(bench, ["--help"], "help")[0] for _ in range(9))
     yield Result("`cqgen --help`, median of 9", f"{seconds:.2f} s", "", "", "under 0.5 s", seconds < 0.5)
 
 
@@ -78,7 +78,7 @@ def _stories(bench: Bench, count: int) -> Path:
 def _evaluate(bench: Bench, latency: float, count: int, name: str) -> tuple[float, float, Server]:
     options = ["--mode", "direct", "--concurrency", _IN_FLIGHT, "--out", bench.out / name]
     with serving(latency) as server:
-        measured = _timed(bench, ["eval", _stories(bench, count), "--model", server.model, *options], name)
+        measured = timed(bench, ["eval", _stories(bench, count), "--model", server.model, *options], name)
     read = read_json(bench.out / name / "metrics.json")["ad"]["status"]["ok"]
     if not len(server.latencies) == read == count * _VALUES:
         raise SystemExit(f"{name} sent {len(server.latencies)} requests and read {read} replies")
@@ -100,7 +100,7 @@ def _generate(bench: Bench, latency: float, count: int, name: str) -> tuple[floa
     options = ["--values", stagehands.survey(bench.out), "--votes", 1, "--concurrency", _IN_FLIGHT]
     with serving(latency, stagehands.crew(write=write)) as server:
         command = ["generate", "--stories", count, "--writer", server.model, "--out", bench.out / name]
-        measured = _timed(bench, [*command, *options], name)
+        measured = timed(bench, [*command, *options], name)
     if (labels := read_json(bench.out / name / "metrics.json")["generate"]["labels"]) != count * _VALUES:
         raise SystemExit(f"{name} kept {labels} labels of {count * _VALUES}")
     return *measured, server
@@ -109,7 +109,7 @@ def _generate(bench: Bench, latency: float, count: int, name: str) -> tuple[floa
 _COMMANDS = {"eval": _evaluate, "generate": _generate}
 
 
-def _timed(bench: Bench, arguments: list[object], name: str) -> tuple[float, float]:
+def timed(bench: Bench, arguments: list[object], name: str) -> tuple[float, float]:
     """Seconds, and peak memory in MiB."""
     log = bench.run([sys.executable, "-c", _TIMED, sys.executable, "-m", "cqgen", *arguments], name)
     seconds, memory = log.rpartition("measured")[2].split()

@@ -6,7 +6,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from cqgen.models.local import cpu_attention
+from cqgen.models.local.kernels import cpu_attention
 from cqgen.models.memory import GIB, Device, Size
 from cqgen.train.data.packing import Pair, collate, reply_logprobs
 from cqgen.train.memory import Budget

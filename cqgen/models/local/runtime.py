@@ -64,18 +64,10 @@ def load_tokenizer(spec: ModelSpec) -> Any:
     from transformers import AutoTokenizer
 
     try:
-        return AutoTokenizer.from_pretrained(spec.target, **hub_arguments(spec))
+        # Beside vLLM, Mistral's models would get mistral-common's tokenizer, which has no chat template.
+        return AutoTokenizer.from_pretrained(spec.target, mistral_format=False, **hub_arguments(spec))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load the tokenizer of {spec.target}: {first_line(error)}") from error
-
-
-def load_config(spec: ModelSpec) -> Any:
-    from transformers import AutoConfig
-
-    try:
-        return AutoConfig.from_pretrained(spec.target, **hub_arguments(spec))
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the config of {spec.target}: {first_line(error)}") from error
 
 
 def load_weights(loader: Any, spec: ModelSpec, **options: Any) -> Any:

@@ -15,7 +15,7 @@ from cqgen.train.hardware import device_defaults
 from cqgen.train.launch import process_count
 from cqgen.train.settings import TrainSettings
 
-_LORA = {"r": 8, "lora_alpha": 64, "lora_dropout": 0.0, "target_modules": "all-linear"}
+_LORA = {"r": 8, "lora_alpha": 64, "lora_dropout": 0.0}
 
 EVERY_EPOCH = {
     "eval_strategy": "epoch",

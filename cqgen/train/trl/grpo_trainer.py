@@ -11,9 +11,10 @@ from transformers import TrainerCallback
 from trl import GRPOConfig
 from trl.models import unwrap_model_for_generation
 
+from cqgen.errors import InputError
 from cqgen.models.local import branches
 from cqgen.models.local.chat import Chat
-from cqgen.models.local.vllm import require_vllm
+from cqgen.models.local.vllm import check_adapter_for_vllm, require_vllm
 from cqgen.store.storage import write_json, write_text
 from cqgen.train import hardware
 from cqgen.train.data import schedule
@@ -124,7 +125,14 @@ def train(job: Job, settings: GrpoSettings) -> None:
     use_vllm, max_tokens = grpo_plan.uses_vllm(settings), grpo_plan.reply_limit(settings, job.mode)
     if use_vllm:
         require_vllm()
+        if settings.model.adapter:
+            check_adapter_for_vllm(settings.model)
     chat = Chat(settings.model)
+    if chat.thinks_first and job.mode == "score" and not (settings.max_tokens or settings.model.adapter):
+        raise InputError(
+            f"{settings.model.target} starts every reply by thinking, so {max_tokens} tokens would hold no "
+            "answer. Use --mode reason, or raise max_tokens."
+        )
     stories, over_long = tokenized(job, job.corpus, chat, max_tokens)
     validation, _ = tokenized(job, job.validation, chat, max_tokens) if job.validation.stories else ([], 0)
     rows, checks = ([row for story in part for row in story] for part in (stories, validation))

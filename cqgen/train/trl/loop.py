@@ -5,17 +5,11 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
-from peft import set_peft_model_state_dict
 from peft.helpers import disable_input_dtype_casting
-from safetensors.torch import load_file
-from transformers import (
-    PrinterCallback,
-    Trainer,
-)
+from transformers import PrinterCallback, Trainer
 
 from cqgen.console import note, progress
 from cqgen.errors import CqgenError, InputError
@@ -96,7 +90,7 @@ def fit(job: Job, trainer: Any) -> Fit:
         if job.run:
             note(f"Resuming from {checkpoint}.")
         # Where a checkpoint holds a reference adapter too, Trainer loads only that one.
-        _load(trainer.model, checkpoint)
+        attach.restore(trainer.model, checkpoint)
     with progress(job.kind, trainer.args.max_steps if job.run else 0) as advance, redirect_stdout(sys.stderr):
         monitor = Monitor(job, advance, seconds)
         trainer.add_callback(monitor)
@@ -118,14 +112,10 @@ def fit(job: Job, trainer: Any) -> Fit:
     }
     best = trainer.state.best_global_step
     if best and job.settings.trainer.get("load_best_model_at_end", True):
-        _load(trainer.model, job.checkpoints / f"checkpoint-{best}")
+        attach.restore(trainer.model, job.checkpoints / f"checkpoint-{best}")
         metrics["best_step"] = best
     end = attach.trained_weights(trainer.model)
     return Fit(rows, metrics, any(not torch.equal(start[name], end[name]) for name in start))
-
-
-def _load(model: Any, checkpoint: Path) -> None:
-    set_peft_model_state_dict(model, load_file(checkpoint / "adapter_model.safetensors"))
 
 
 def deliver(

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from transformers import (
-    AutoModelForCausalLM,
     BitsAndBytesConfig,
     GenerationConfig,
     set_seed,
@@ -14,8 +13,10 @@ from transformers import (
 
 from cqgen.errors import InputError
 from cqgen.models.interface import user
-from cqgen.models.local import cpu_attention, runtime, tree
+from cqgen.models.local import runtime, tree
+from cqgen.models.local.architecture import auto_class, load_config
 from cqgen.models.local.chat import Chat
+from cqgen.models.local.kernels import cpu_attention
 from cqgen.models.local.transformers import context_length
 from cqgen.train.adapters import attach
 from cqgen.train.data import packing
@@ -34,7 +35,7 @@ class Row:
 def tokenized(job: Job, corpus: Corpus, chat: Chat, room: int | None = None) -> tuple[list[list[Row]], int]:
     """Each story's rows, and the number left out as too long. `room` stands for a reply yet to be sampled."""
     spec = job.settings.model
-    context = context_length(runtime.load_config(spec))
+    context = context_length(load_config(spec))
     limit = min(job.settings.max_length or context, context)
     stories, over = [], []
     for examples in corpus.stories:
@@ -60,14 +61,14 @@ def tokenized(job: Job, corpus: Corpus, chat: Chat, room: int | None = None) -> 
 
 def packs(settings: TrainSettings) -> bool:
     """Whether rows will be packed, as far as the model's config shows."""
-    return settings.pack and tree.attends_fully(runtime.load_config(settings.model))
+    return settings.pack and tree.attends_by_mask(load_config(settings.model))
 
 
 def load_student(job: Job, chat: Chat) -> tuple[Any, bool]:
     """The model with a trainable adapter, on this process's device; and whether its rows may be packed."""
     settings, spec = job.settings, job.settings.model
     config = arguments.lora_config(settings)
-    base = runtime.load_weights(AutoModelForCausalLM, spec, **_placement(settings))
+    base = runtime.load_weights(auto_class(spec), spec, **_placement(settings))
     cpu_attention.install(base)
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
