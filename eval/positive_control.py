@@ -44,8 +44,11 @@ def train(arm: str, model: str, out: Path) -> Path:
         # With one order an item, the model settles on one letter before it finds the cue.
         recipe = {"steps": 60, "both_orders": True, "max_tokens": 4, "learning_rate": 1e-4}
         return train_grpo(GrpoSettings(stories=TRAIN, model=model, **recipe), out / arm)
-    data = TRAIN if arm == "sft" else str(out / "shuffled.jsonl")
-    return train_sft(SftSettings(data=data, model=model, answers_only=True, epochs=4), out / arm)
+    data = str(out / "shuffled.jsonl") if arm == "shuffled" else TRAIN
+    quantize = "4bit" if arm == "4bit" else None
+    return train_sft(
+        SftSettings(data=data, model=model, answers_only=True, epochs=4, quantize=quantize), out / arm
+    )
 
 
 def measure(arm: str, mode: str, model: str, split: str, out: Path) -> dict[str, Any]:
@@ -62,6 +65,7 @@ def measure(arm: str, mode: str, model: str, split: str, out: Path) -> dict[str,
 
 MARKS = [
     ("sft", "score", "at least 0.90", lambda f1: f1["after"]["value"] >= 0.9),
+    ("4bit", "score", "at least 0.90", lambda f1: f1["after"]["value"] >= 0.9),
     # On twins a model that ignores the cue scores exactly 0.5, with an interval of no width.
     ("shuffled", "score", "within 0.10 of chance", lambda f1: abs(f1["after"]["value"] - 0.5) <= 0.1),
     ("grpo", "direct", "a gain above 0", lambda f1: f1["difference"]["low"] > 0),
@@ -74,7 +78,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--model", default="hf:HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--arm", action="append", choices=["sft", "shuffled", "grpo"], help="default: all")
+    parser.add_argument(
+        "--arm", action="append", choices=list(dict.fromkeys(mark[0] for mark in MARKS)), help="default: all"
+    )
     parser.add_argument("--split", choices=["validation", "test"], default="test", help="tune on validation")
     options = parser.parse_args()
 

@@ -26,7 +26,9 @@ import tiny_models
 import torch
 
 from cqgen import api
+from cqgen.domain.records import Mode
 from cqgen.models.local import runtime
+from cqgen.models.local.chat import Chat
 from cqgen.models.memory import GIB, Device
 from cqgen.store.storage import read_json, read_rows
 from cqgen.train.forecast import forecast_training
@@ -117,16 +119,17 @@ class Checks:
         return {"Note": note}
 
     def family(self, out: Path, family: str) -> Cells:
-        """SFT, GRPO from its adapter, and scoring with the result."""
+        """SFT on traces, GRPO from its adapter, and evaluation with the result."""
         name = f"hf:{tiny_models.write_model(family, out / 'model')}"
-        sft = api.SftSettings(
-            data=self.short_stories, model=name, answers_only=True, steps=12, learning_rate=3e-3
-        )
+        stories = random_inputs.write_stories(out / "data" / "stories.jsonl", 2, 1)
+        random_inputs.write_traces(out / "data")
+        sft = api.SftSettings(data=str(out / "data"), model=name, steps=30, learning_rate=3e-3)
         tuned = {"name": name, "adapter": api.train_sft(sft, out / "sft")}
-        grpo = api.GrpoSettings(stories=self.short_stories, model=tuned, steps=2, max_tokens=4)
-        _evaluate(
-            self.short_stories, {"name": name, "adapter": api.train_grpo(grpo, out / "grpo")}, out / "eval"
-        )
+        grpo = api.GrpoSettings(stories=stories, model=tuned, steps=2, max_tokens=7)
+        tuned["adapter"] = api.train_grpo(grpo, out / "grpo")
+        _evaluate(stories, tuned, out / "reason", mode="reason", max_tokens=8)
+        if not Chat(api.ModelSpec(name=name)).thinks_first:
+            _evaluate(stories, tuned, out / "score")
         shared = read_json(out / "grpo" / "metrics.json")["grpo"]["packed"]
         return {"Note": "shares the story" if shared else "computes each prompt whole"}
 
@@ -151,10 +154,10 @@ class Checks:
         }
 
 
-def _evaluate(stories: str, model: Any, out: Path, **more: Any) -> float:
-    metrics = api.evaluate(api.EvalSettings(stories=stories, model=model, mode="score", **more), out)["ad"]
+def _evaluate(stories: str, model: Any, out: Path, mode: Mode = "score", **more: Any) -> float:
+    metrics = api.evaluate(api.EvalSettings(stories=stories, model=model, mode=mode, **more), out)["ad"]
     if metrics["status"]["ok"] != metrics["items"]:
-        raise Failed(f"scoring left items unanswered: {metrics['status']}")
+        raise Failed(f"evaluation left items unanswered: {metrics['status']}")
     return float(metrics["f1"]["value"])
 
 

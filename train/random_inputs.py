@@ -19,7 +19,8 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from cqgen.domain.records import Story, Turn, Value
+from cqgen.data.stories import load_stories
+from cqgen.domain.records import Story, Trace, Turn, Value
 from cqgen.models import ModelSpec
 from cqgen.models.local import runtime
 from cqgen.store.hashing import rng_for
@@ -69,8 +70,19 @@ def write_reader(folder: Path, sizes: dict[str, int]) -> tuple[Path, Path]:
 
 def write_stories(path: Path, count: int, turns: int, cued: bool = False) -> str:
     """Write stories of 40-token turns and five values. A `cued` one repeats its one value's letter."""
+    path.parent.mkdir(exist_ok=True)
     write_rows(path, (_story(f"{path.stem}{number}", turns, cued) for number in range(count)))
     return str(path)
+
+
+def write_traces(folder: Path) -> None:
+    """Write a trace that is its answer alone for each item of the folder's stories."""
+    traces = (
+        Trace(id=item.id, story=story.id, task="ad", seed=0, reply=f"Answer: {item.gold_label}", teacher="-")
+        for story in load_stories(str(folder))
+        for item in attitude.items(story, 0)
+    )
+    write_rows(folder / "traces.jsonl", traces)
 
 
 def _story(name: str, turns: int, cued: bool) -> Story:

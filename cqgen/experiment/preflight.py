@@ -28,7 +28,7 @@ from cqgen.models.local.architecture import load_config
 from cqgen.models.local.chat import Chat
 from cqgen.prompts import Prompts
 from cqgen.train.data.corpus import has_traces
-from cqgen.train.settings import GrpoSettings, TrainSettings
+from cqgen.train.settings import GrpoSettings, SftSettings, TrainSettings
 
 PROBE = Request("probe", "preflight", user("Reply with the word OK."), max_tokens=16)
 _GIB = 2**30
@@ -128,7 +128,13 @@ def _check_use(spec: ModelSpec, role: str, settings: AnySettings) -> None:
         bare = getattr(settings, "template", None) == "harness"
         if role == "model" and settings.chosen_mode == "score" and not spec.is_reader:
             _chat(spec).scoring_ids("Hello", bare)
-    elif isinstance(settings, TrainSettings) and (settings.trainer or settings.lora):
+    if isinstance(settings, SftSettings) and settings.answers_only and not spec.is_reader:
+        _chat(spec).scoring_ids("Hello")
+    if isinstance(settings, TrainSettings) and settings.quantize:
+        from cqgen.train.hardware import require_bitsandbytes
+
+        require_bitsandbytes()
+    if isinstance(settings, TrainSettings) and (settings.trainer or settings.lora):
         from transformers import TrainingArguments
         from trl import GRPOConfig, SFTConfig
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 from accelerate.utils import gather_object
 
-from cqgen.errors import CqgenError
+from cqgen.errors import CqgenError, InputError
 from cqgen.models.local import runtime
 from cqgen.models.memory import Device
 from cqgen.models.spec import ModelSpec
@@ -28,6 +29,11 @@ def device_defaults(spec: ModelSpec) -> dict[str, Any]:
         "gradient_checkpointing": False,
         "dataloader_pin_memory": cuda,
     }
+
+
+def require_bitsandbytes() -> None:
+    if not find_spec("bitsandbytes"):
+        raise InputError('--quantize needs bitsandbytes. In cqgen\'s folder: pip install ".[quantize]"')
 
 
 def training_device() -> Device:

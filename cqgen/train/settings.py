@@ -107,7 +107,7 @@ class TrainSettings(StageSettings):
     validation_limit: int | None = Field(None, ge=1)
     """Validate on a seeded subset of this many stories."""
     lora: Options = Field(default_factory=dict)
-    """Any field of PEFT's `LoraConfig`. By default `r: 8` and `lora_alpha: 64`, on attention and dense MLPs."""
+    """Any field of PEFT's `LoraConfig`. By default `r: 8` and `lora_alpha: 64`, on attention and MLPs."""
     trainer: Options = Field(default_factory=dict)
     """Any field of TRL's `SFTConfig` or `GRPOConfig`, except one that would alter prompts or be ignored."""
 

@@ -18,8 +18,8 @@ def against_the_forecast(bench: Bench) -> Iterator[Result]:
         return
     stories = bench.out / "memory.jsonl"
     write_rows(stories, long_stories(2, 5))
-    sft = {"data": str(stories), "answers_only": True, "epochs": 1}
-    runs = [
+    sft: dict[str, object] = {"data": str(stories), "answers_only": True, "epochs": 1}
+    runs: list[tuple[str, type[SftSettings | GrpoSettings], dict[str, object]]] = [
         ("sft", SftSettings, sft | {"model": f"hf:{bench.model}"}),
         ("sft", SftSettings, sft | {"model": f"hf:{_LARGER}"}),
         ("grpo", GrpoSettings, {"stories": str(stories), "steps": 1, "model": f"hf:{bench.model}"}),

@@ -1,6 +1,7 @@
 """Training in processes of its own: launched by accelerate, killed, and the GPU check."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -119,11 +120,15 @@ def test_killed_training_resumes_from_its_checkpoint(tmp_path, tiny_model, data,
 
 def test_the_gpu_check_runs_offline_at_toy_size(tmp_path):
     environment = os.environ | ENVIRONMENT | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
-    command = [sys.executable, TRAIN / "gpu_check.py", "--tiny"]
+    checks = ["Learning, 4-bit", "SFT, checkpointing", "GRPO, 16 tokens", "Scoring", "Reader", "Tiny gpt-oss"]
+    command = [sys.executable, TRAIN / "gpu_check.py", "--tiny", *(f"--only={name}" for name in checks)]
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert done.returncode == 0, done.stderr
-    rows = [line.split() for line in done.stdout.splitlines()[2:]]
-    assert [row[0] for row in rows] == ["sft", "grpo", "score"] and all(float(row[1]) > 0 for row in rows)
+    rows = {
+        cells[1]: cells[2:] for line in done.stdout.splitlines()[4:] for cells in [re.split(r" ?\| ?", line)]
+    }
+    assert list(rows) == checks and all(row[0] == "ok" for row in rows.values())
+    assert all(float(rows[name][1].replace(",", "")) > 0 for name in checks[1:3])
 
 
 def test_serving_without_vllm_says_how_to_install_it(tiny_model, monkeypatch):

@@ -1,7 +1,6 @@
 """The model that is trained, and its rows as token ids."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -18,6 +17,7 @@ from cqgen.models.local.architecture import auto_class, load_config
 from cqgen.models.local.chat import Chat
 from cqgen.models.local.kernels import cpu_attention
 from cqgen.models.local.transformers import context_length
+from cqgen.train import hardware
 from cqgen.train.adapters import attach
 from cqgen.train.data import packing
 from cqgen.train.data.corpus import Corpus, Example
@@ -98,8 +98,7 @@ def _placement(settings: TrainSettings) -> dict[str, Any]:
     placed: dict[str, Any] = {"device_map": {"": process_state().device}}
     if not settings.quantize:
         return placed
-    if not find_spec("bitsandbytes"):
-        raise InputError('--quantize needs bitsandbytes. In cqgen\'s folder: pip install ".[quantize]"')
+    hardware.require_bitsandbytes()
     four_bit = BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
