@@ -1,10 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from cqgen.eval.coverage import CASES, simulate
 from cqgen.eval.results.verdict import verdict
 from cqgen.report.wording import p_text
 from cqgen.stats.intervals import average, contrast, estimate, holm, paired
@@ -119,7 +120,10 @@ def test_a_printed_p_stays_on_its_side_of_the_line():
     assert [p_text(p) for p in (0.04996, 0.05, 0.0004)] == ["0.049", "0.050", "<0.001"]
 
 
-def test_coverage_in_a_short_simulation():
+def test_coverage_in_a_short_simulation(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "eval")
+    from interval_coverage import CASES, simulate
+
     found = simulate(CASES["AD F1"], pairs=30, simulations=600)
     assert 0.92 < found["score covered"] < 0.98 and 0.92 < found["gain covered"] < 0.98
     assert found["false difference"] < 0.07
