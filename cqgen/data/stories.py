@@ -3,17 +3,17 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from cqgen.console import note, warn
 from cqgen.data import cqbench
-from cqgen.data.clusters import Entry, entry_of, settle_clusters
+from cqgen.data.clusters import with_clusters
 from cqgen.data.files import documents
 from cqgen.data.files.hub import is_hub_name, local_path, source_rows
-from cqgen.data.files.tables import Columns, Row, cell_text, plain_json_rows, read_rows
+from cqgen.data.files.tables import Columns, Row, cell_text, read_rows
 from cqgen.data.labels import category_name, match_option, misspelling
 from cqgen.data.transcripts import is_name, split_turns, turns_of
 from cqgen.domain.records import Dropped, Split, Story, Trace, Value
@@ -21,8 +21,6 @@ from cqgen.errors import InputError
 from cqgen.store.hashing import digest
 from cqgen.store.runs import read_manifest
 from cqgen.store.spool import Spool
-
-Kept = TypeVar("Kept", bound=Iterable[Story])
 
 STARTER = Path(__file__).parent / "starter"
 _STARTER_SETS = (*get_args(Split), "plain", "voices", *(f"cue-{split}" for split in get_args(Split)))
@@ -34,50 +32,38 @@ _VALUE = Columns(["statement", "options", "attitude"], list(Dropped.model_fields
 
 
 def load_stories(source: str) -> list[Story]:
-    """`source` is a file, a run folder, `owner/name[:split]` on the hub, or `starter:<split>`."""
-    return _load(source, list)
+    """Read and check the stories of a file, a run folder, `owner/name[:split]` or `starter:<split>`."""
+    rows = _story_rows(source)
+    stories = [_story(row) for row in rows]
+    _report_oddities(rows, stories)
+    return with_clusters(rows, stories)
 
 
 def spool_stories(source: str) -> Spool[Story]:
-    """As `load_stories`, for a set that need not fit in memory."""
-    return _load(source, Spool)
+    """As `load_stories`, kept in a temporary file."""
+    return Spool(load_stories(source))
 
 
 def load_together(sources: Sequence[str]) -> list[Story]:
-    """The stories of several sources, which must be fit to form one set."""
+    """Read several sources as one set, in which no id may repeat."""
     loaded = [(source, story) for source in sources for story in load_stories(source)]
+    stories = [story for _, story in loaded]
     if len(sources) == 1:
-        return [story for _, story in loaded]
-    joined = settle_clusters([entry_of(story, source, f"story {story.id!r}") for source, story in loaded])
-    # A source's own clusters may have been named after another story than they are in the whole.
-    return [
-        story.in_cluster(joined.get(story.id) or story.pair or story.id) if joined else story
-        for _, story in loaded
-    ]
+        return stories
+    return with_clusters([Row(source, f"story {story.id!r}", {}) for source, story in loaded], stories)
 
 
-def _load(source: str, keep: Callable[[Iterable[Story]], Kept]) -> Kept:
+def _story_rows(source: str) -> list[Row]:
     # CQ-Bench's `story` is read as `turns`, so that one header search finds either layout.
     columns = {"turns": ["story", "messages", "conversations", "transcript"]}, ["values"]
     if not (path := story_file(source)):
-        return _kept(source_rows(source, *columns), keep)
+        return source_rows(source, *columns)
     _warn_if_unfinished(path)
-    with suppress(InputError):
-        return _kept(plain_json_rows(path, *columns), keep)
     try:
-        rows = read_rows(path, *columns)
+        return read_rows(path, *columns)
     except InputError:
         _refuse_bare_transcript(path)
         raise
-    return _kept(rows, keep)
-
-
-def _kept(rows: Iterable[Row], keep: Callable[[Iterable[Story]], Kept]) -> Kept:
-    entries: list[Entry] = []
-    stories = keep(_stories(rows, entries))
-    if joined := settle_clusters(entries):
-        return keep(story.in_cluster(joined[story.id]) if story.id in joined else story for story in stories)
-    return stories
 
 
 def _refuse_bare_transcript(path: Path) -> None:
@@ -93,29 +79,20 @@ def _refuse_bare_transcript(path: Path) -> None:
         ) from None
 
 
-def _stories(rows: Iterable[Row], entries: list[Entry]) -> Iterator[Story]:
-    """Each row's story. Its entry is added to `entries`."""
-    narrated = []
-    own_keys: dict[str, None] = {}
-    for row in rows:
-        story = _story(row)
-        entries.append(entry_of(story, row.source, row.place))
-        for record in (story, *story.values):
-            own_keys.update(dict.fromkeys(record.model_extra or ()))
-        if len(story.turns) > 1 and not story.speakers:
-            narrated.append(row.place)
-        yield story
+def _report_oddities(rows: Sequence[Row], stories: Sequence[Story]) -> None:
+    records = [record for story in stories for record in (story, *story.values)]
+    own_keys = dict.fromkeys(key for record in records for key in record.model_extra or ())
     if unknown := [repr(key[:30]) for key in own_keys if key not in cqbench.CARRIED]:
-        note(f"{entries[0].row.source}: these keys are carried along but not used: {', '.join(unknown[:10])}")
-    if narrated:
+        note(f"{rows[0].source}: these keys are carried along but not used: {', '.join(unknown[:10])}")
+    if narrated := [row for row, s in zip(rows, stories, strict=True) if len(s.turns) > 1 and not s.speakers]:
         warn(
-            f"{entries[0].row.source}: {len(narrated)} stories have no speaker and are read as narration, "
-            f"the first on {narrated[0]}; write speech as `Name: speech`"
+            f"{rows[0].source}: {len(narrated)} stories have no speaker and are read as narration, "
+            f"the first on {narrated[0].place}; write speech as `Name: speech`"
         )
 
 
 def story_file(source: str) -> Path | None:
-    """The file that `load_stories` reads; None for a hub data set."""
+    """Return the file that `load_stories` reads for `source`, or None for a hub data set."""
     if split := _starter_split(source):
         return STARTER / f"{split}.jsonl"
     if is_hub_name(source):
@@ -137,7 +114,7 @@ def story_file(source: str) -> Path | None:
 
 
 def load_traces(source: str) -> list[Trace]:
-    """The traces of a distill run's folder, or of `starter:<split>`."""
+    """Read the traces of a distill run's folder, or of `starter:<split>`."""
     split = _starter_split(source)
     path = STARTER / f"{split}.traces.jsonl" if split else local_path(source) / "traces.jsonl"
     if not split and not is_hub_name(source) and not _exists(path.parent):
@@ -152,7 +129,7 @@ def load_traces(source: str) -> list[Trace]:
 
 
 def take(stories: Sequence[Story], limit: int | None, seed: int) -> list[Story]:
-    """A seeded subset of at most `limit` stories, in their order: whole pairs, and at least one."""
+    """Pick a seeded subset of at most `limit` stories, in their order: whole pairs, and at least one."""
     if limit is None:
         return list(stories)
     if limit < 1:

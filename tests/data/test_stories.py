@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cqgen.data import stories as module
-from cqgen.data.stories import load_stories, load_together, load_traces, spool_stories, take
+from cqgen.data.stories import STARTER, load_stories, load_together, load_traces, take
 from cqgen.domain.records import Story, Trace
 from cqgen.errors import InputError
 
@@ -167,19 +167,18 @@ def test_keys_that_are_not_used_are_named(tmp_path, capsys):
     assert "not used: 'pair_id', 'who'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("load", [load_stories, spool_stories])
-def test_copies_under_new_ids_are_no_new_clusters(tmp_path, capsys, load):
+def test_copies_under_new_ids_are_no_new_clusters(tmp_path, capsys):
     said = {"p": ["One.", "Two."], "q": ["Three.", "Four."], "r": ["Five.", "Six."], "s": ["TWO. ", "Three."]}
     records = [
         story(f"{pair}{n}", pair=pair, turns=f"Ivo: {line}")
         for pair in said
         for n, line in enumerate(said[pair])
     ]
-    read = list(load(save(tmp_path / "s", *records)))
+    read = load_stories(save(tmp_path / "s", *records))
     assert "".join(one.cluster for one in read) == "pppprrpp"
     assert "2 stories repeat the turns of another" in capsys.readouterr().err
-    again = load(save(tmp_path / "again", *(one.model_dump(mode="json") for one in read)))
-    assert list(again) == read and "".join(one.pair for one in read) == "ppqqrrss"
+    again = load_stories(save(tmp_path / "again", *(one.model_dump(mode="json") for one in read)))
+    assert again == read and "".join(one.pair for one in read) == "ppqqrrss"
 
 
 def test_a_copy_in_another_source_joins_its_original(tmp_path):
@@ -204,3 +203,11 @@ def test_a_pair_holds_a_third_story_only_for_a_third_attitude(tmp_path, capsys, 
         pair(third)
     assert len(pair({"attitude": "neither"})) == 3
     assert "1 pairs hold more than two stories" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("joint", [b"\n\n", b"\r", b"", b"\n\xef\xbb\xbf", b",\n "])
+def test_a_file_that_turns_untidy_late_is_read_whole_and_once(tmp_path, joint):
+    lines = (STARTER / "validation.jsonl").read_bytes().splitlines()[:4]
+    path = tmp_path / "stories.jsonl"
+    path.write_bytes(b"\n".join(lines[:3]) + joint + lines[3])
+    assert load_stories(str(path)) == load_stories("starter:validation")[:4]

@@ -87,6 +87,14 @@ def test_a_legacy_encoding_is_read_with_a_warning(write, capsys, encoding, text)
     assert "is not UTF-8 and was read as" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("text", ["a+AGE- ~{ab~}", "<meta charset='windows-1251'> é中", "é\u2028|;{中中é"])
+@pytest.mark.parametrize("rows_before", [0, 1])
+def test_utf8_is_never_taken_for_another_encoding(write, capsys, text, rows_before):
+    content = "name,kind\n" + f"{'a' * 300_000},x\n" * rows_before + f"{text},x\n"
+    assert read(write(content))[-1].text("name") == text
+    assert not capsys.readouterr().err
+
+
 def test_every_sheet_with_the_header_is_read(write):
     head = ["Name", "Kind"]
     rows = read(write(workbook(notes=[["hello"]], a=[["Title"], [], head, ["x", 1.0]], b=[head, ["y"]])))
@@ -136,6 +144,8 @@ def test_a_synonym_yields_to_the_name_itself(write):
         ('[{"name": 1, "kind": 2},\n', "the file ends in the middle"),
         ('{"name": 1, "name": 2, "kind": 3}', "line 1: the key 'name' is given twice"),
         (json.dumps({"name": "😀", "kind": 1}) + '\n{"name": "\\ud83d"}', "line 2: .*half a character"),
+        ('{"name": 1, "kind": 2}\n{"name": 1 "kind": 2}', "line 2: correct this record's JSON"),
+        ('{"name": 1, "kind": ' + "[" * 50 + "]" * 50 + "}", "line 1: .*nest more than 50"),
         ("[" * 100_000, "nest more than 50"),
         ("name,kind\né,é\n".encode() + b"\xe9,x", "line 3: .*save the file as UTF-8"),
         (b"PK\x03\x04junk", "not a readable xlsx"),
@@ -185,6 +195,12 @@ def test_a_merged_key_may_be_overridden(write):
         ("a: &a [*a]", "names no finished anchor"),
         ("a: " + "[" * 5000, "nest more than 50"),
         ("0: &0 x\n" + "".join(f"{n + 1}: &{n + 1} [{f'*{n},' * 9}]\n" for n in range(12)), "aliases expand"),
+        ("a: 1\nb: " + "[" * 50 + "]" * 50 + "\nc: 2", "line 2: .*nest more than 50"),
+        ("0: &0 x\n" + "".join(f"{n + 1}: &{n + 1} [*{n}]\n" for n in range(50)), "nest more than 50"),
+        (
+            "0: &0 {a: 1}\n" + "".join(f"{n + 1}: &{n + 1} {{<<: [{f'*{n},' * 9}]}}\n" for n in range(12)),
+            "line 7: aliases expand",
+        ),
         ("a: !!python/name:len", "line 1: not valid YAML"),
         ("a: 1\n---\nb: 2", "holds 2 documents"),
         ("- a", "holds no settings"),

@@ -1,15 +1,11 @@
-"""Large sets are read and kept a piece at a time, with the results of reading them whole."""
+"""A spool reads like its list."""
 
 import random
 import tracemalloc
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cqgen.data.files.tables import plain_json_rows, read_rows
-from cqgen.data.stories import STARTER, load_stories, spool_stories
-from cqgen.errors import InputError
 from cqgen.store.hashing import digest, list_digest
 from cqgen.store.spool import Keyed, Picked, Spool
 from cqgen.store.storage import compact
@@ -44,20 +40,3 @@ def test_a_long_spool_holds_little_memory():
         tracemalloc.stop()
     assert peak < 4_000_000
     assert all(keyed[str(number)] == item(number) for number in (999, 0, 500))
-
-
-def test_reading_by_line_gives_the_rows_of_reading_whole():
-    path = STARTER / "validation.jsonl"
-    assert list(plain_json_rows(path, ["id"])) == read_rows(path, ["id"])
-    assert list(spool_stories(str(path))) == load_stories("starter:validation")
-
-
-@pytest.mark.parametrize("joint", [b"\n\n", b"\r", b"", b"\n\xef\xbb\xbf", b",\n "])
-def test_a_file_that_turns_untidy_late_is_read_whole_and_once(tmp_path, joint):
-    lines = (STARTER / "validation.jsonl").read_bytes().splitlines()[:4]
-    path = tmp_path / "stories.jsonl"
-    path.write_bytes(b"\n".join(lines[:3]) + joint + lines[3])
-
-    with pytest.raises(InputError):
-        list(plain_json_rows(path, ["id"]))
-    assert list(spool_stories(str(path))) == load_stories("starter:validation")[:4]

@@ -149,25 +149,6 @@ def read_rows(path: Path, required: Names, optional: Names = ()) -> list[Row]:
     return rows
 
 
-def plain_json_rows(path: Path, required: Names, optional: Names = ()) -> Iterator[Row]:
-    """As `read_rows`, a line at a time, for UTF-8 with one record a line.
-
-    Anything else raises InputError. Only `read_rows` can then read the file, or say what is wrong with it.
-    """
-    columns = Columns(required, optional)
-    try:
-        if not path.is_file() or not 0 < path.stat().st_size <= documents.MAX_FILE_BYTES:
-            raise ValueError("a pipe can be read only once, and the limits are the other reader's")
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if not line.startswith(b'{"') or len(line) > documents.MAX_LINE_CHARS:
-                    raise ValueError(f"line {number} is no record")
-                ((_, record),) = documents.json_values(line.decode(), path)
-                yield columns.row(str(path), f"line {number}", record)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is not plain JSONL: {error}") from None
-
-
 def read_mapping(path: Path) -> dict[str, Any]:
     """A YAML or JSON file that holds one mapping. `yes` and `no` stay text, for the schema to interpret."""
     text = documents.decode(documents.read_bytes(path), path)
