@@ -1,12 +1,17 @@
 """Keeps a statement, and its rewordings, on one side of a split."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from importlib import import_module
+from itertools import combinations
 from typing import TypeVar
 
+import numpy as np
 from rapidfuzz import fuzz
+from rapidfuzz.distance import LCSseq
+from rapidfuzz.process import cdist
 
 from cqgen.domain.records import Split, Statement
 from cqgen.domain.text import statement_key, units
@@ -15,6 +20,8 @@ from cqgen.store.hashing import rng_for
 K = TypeVar("K")
 
 _SIMILAR = 80
+_CONTAINED = 95
+_BLOCK = 512
 _LEAD_END = re.compile(r"[:?] |(?<=[a-z]{2})\. ")
 _FUNCTION_WORDS = frozenset(
     """a an the is are be been it its of to for in on at as and or that this than with do does not no
@@ -36,7 +43,7 @@ def near_duplicates(first: str, second: str) -> bool:
         short = ours.count(" ") == theirs.count(" ") == 1
         return not short or all(any(_akin(word, other) for other in theirs.split()) for word in ours.split())
     # One statement inside a longer one, as when a survey adds "On the whole".
-    return min(ours.count(" "), theirs.count(" ")) >= 2 and fuzz.token_set_ratio(ours, theirs) >= 95
+    return min(ours.count(" "), theirs.count(" ")) >= 2 and fuzz.token_set_ratio(ours, theirs) >= _CONTAINED
 
 
 def _own_parts(first: str, second: str) -> tuple[str, str]:
@@ -53,19 +60,54 @@ def _akin(word: str, other: str) -> bool:
     return word[:4] == other[:4] or fuzz.ratio(word, other) >= _SIMILAR
 
 
+def _candidates(firsts: Iterable[str], seconds: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Every pair that `near_duplicates` could accept, and few others, found many times faster."""
+    others = _by_lead(seconds)
+    for lead, ours in _by_lead(firsts).items():
+        if not (theirs := others.get(lead)):
+            continue
+        words, distinct, letters = _spellings(theirs, lead)
+        lengths = np.array([len(text) for text in distinct])
+        for start in range(0, len(ours), _BLOCK):
+            own_words, own_distinct, own_letters = _spellings(ours[start : start + _BLOCK], lead)
+            similar = cdist(own_words, words, scorer=fuzz.ratio) > _SIMILAR - 1
+            # For `_CONTAINED`, nine tenths of one must occur in the other, or nearly all letters be the same.
+            shorter = np.minimum.outer([len(text) for text in own_distinct], lengths)
+            similar |= cdist(own_distinct, distinct, scorer=LCSseq.similarity) >= 0.9 * shorter
+            similar |= cdist(own_letters, letters, scorer=fuzz.ratio) > _CONTAINED - 1
+            yield from ((ours[start + row], theirs[column]) for row, column in np.argwhere(similar))
+
+
+def _by_lead(statements: Iterable[str]) -> dict[str, list[str]]:
+    """The statements that start with each lead. All start with the empty one."""
+    groups = defaultdict(list)
+    for statement in statements:
+        for end in (0, *(found.end() for found in _LEAD_END.finditer(statement))):
+            groups[statement[:end]].append(statement)
+    return groups
+
+
+def _spellings(statements: Sequence[str], lead: str) -> tuple[list[str], list[str], list[str]]:
+    """What follows the lead in each, as sorted words, sorted distinct words, and their sorted letters."""
+    words = [sorted(_content(statement.removeprefix(lead)).split()) for statement in statements]
+    distinct = [" ".join(dict.fromkeys(own)) for own in words]
+    return [" ".join(own) for own in words], distinct, ["".join(sorted(text)) for text in distinct]
+
+
 def overlap(train: Iterable[str], test: Iterable[str]) -> list[str]:
-    """The distinct test statements that occur in training, reworded or not."""
-    seen = set(train)
-    return [s for s in dict.fromkeys(test) if s in seen or any(near_duplicates(s, other) for other in seen)]
+    """Return the distinct test statements that occur in training, reworded or not."""
+    seen, asked = set(train), list(dict.fromkeys(test))
+    found = seen | {one for one, other in _candidates(asked, seen) if near_duplicates(one, other)}
+    return [statement for statement in asked if statement in found]
 
 
 def most_behind(shares: Mapping[K, float], counts: Mapping[K, int]) -> K:
-    """Who gets the next one, so that the counts follow the shares at every length."""
+    """Return the key to count next, so that the counts follow the shares at every length."""
     return min(shares, key=lambda key: (counts.get(key, 0) + 0.5) / shares[key])
 
 
 def split_of(statement: Statement, shares: Mapping[Split, float]) -> Split:
-    """The split that a statement declares, or else the one that its own content words hash to.
+    """Return the split that a statement declares, or else the one that its own content words hash to.
 
     Neither other statements nor a run's seed count, so sets from different runs can be used together.
     """
@@ -82,15 +124,23 @@ def split_of(statement: Statement, shares: Mapping[Split, float]) -> Split:
 def split_statements(
     statements: Sequence[Statement], shares: Mapping[Split, float]
 ) -> dict[Split, list[Statement]]:
-    """Each split's statements, in their order.
+    """Divide statements among the splits, keeping their order.
 
     A rewording of one that is in another split is in none, since moving either would make its split depend
     on the other. Of the two, one with a declared split stays, or else the earlier.
     """
+    ordered = sorted(statements, key=lambda one: not hasattr(one, "split"))
+    wanted = [(statement.statement, split_of(statement, shares)) for statement in ordered]
+    by_split = [[text for text, split in wanted if split == name] for name in _SPLIT_ORDER]
+    rivals = defaultdict(set)
+    for ours, theirs in combinations(by_split, 2):
+        for one, other in _candidates(ours, theirs):
+            rivals[one].add(other)
+            rivals[other].add(one)
     placed: dict[str, Split] = {}
-    for statement in sorted(statements, key=lambda one: not hasattr(one, "split")):
-        text, split = statement.statement, split_of(statement, shares)
-        if not any(near_duplicates(text, other) for other, theirs in placed.items() if theirs != split):
+    for text, split in wanted:
+        elsewhere = (other for other in rivals[text] if placed.get(other, split) != split)
+        if not any(near_duplicates(text, other) for other in elsewhere):
             placed[text] = split
     return {split: [one for one in statements if placed.get(one.statement) == split] for split in shares}
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 from babel import Locale
 
@@ -18,7 +19,6 @@ from cqgen.domain.scales import side_of
 from cqgen.errors import InputError
 from cqgen.generate.settings import GenerateSettings
 from cqgen.store.hashing import rng_for
-from cqgen.store.spool import Spool
 
 CASTS = Path(__file__).with_name("casts.yaml")
 _PLACE_NAMES = {"GB": "Britain", "UK": "Britain", "TR": "Turkey"}
@@ -27,6 +27,8 @@ _PLACE_NAMES = {"GB": "Britain", "UK": "Britain", "TR": "Turkey"}
 
 @dataclass(frozen=True)
 class Plan:
+    """What a story and its twin are to hold, before either is written."""
+
     pair: str
     split: Split | None
     regime: Regime
@@ -68,10 +70,10 @@ class Plan:
         )
 
 
-def plan(statements: Sequence[Statement], settings: GenerateSettings) -> Sequence[Plan]:
-    """Each plan depends only on those before it, so asking for more stories changes no earlier one."""
+def plan(statements: Sequence[Statement], settings: GenerateSettings) -> list[Plan]:
+    """Plan every pair. Each depends only on those before it, so more stories change no earlier one."""
     planner = _Planner(statements, settings)
-    plans: Spool[Plan] = Spool()
+    plans: list[Plan] = []
     left = settings.stories
     while left > 0:
         pair = planner.next(f"s{len(plans) + 1:04d}", twin=settings.twins and left > 1)
@@ -80,13 +82,40 @@ def plan(statements: Sequence[Statement], settings: GenerateSettings) -> Sequenc
     return plans
 
 
+class _Pool:
+    """A split's statements, and how often each has been drawn."""
+
+    def __init__(self, statements: Sequence[Statement]) -> None:
+        self._statements = statements
+        self._uses = np.zeros(len(statements))
+        kinds = np.array([statement.category for statement in statements], dtype=object)
+        self.categories = sorted(set(filter(None, kinds)))
+        self._places = {category: np.flatnonzero(kinds == category) for category in self.categories}
+
+    def draw(self, count: int, category: str | None, rng: random.Random) -> list[Statement]:
+        """Pick the least used, but no near-duplicates: in one story, they could demand opposite things."""
+        places = self._places[category] if category else np.arange(len(self._statements))
+        uses, lots = self._uses[places], np.fromiter(iter(rng.random, None), float, len(places))
+        chosen: list[Statement] = []
+        while len(chosen) < count and (least := uses.min()) < np.inf:
+            at = np.where(uses == least, lots, 1).argmin()
+            uses[at] = np.inf
+            statement = self._statements[places[at]]
+            if not any(near_duplicates(statement.statement, other.statement) for other in chosen):
+                chosen.append(statement)
+                self._uses[places[at]] += 1
+        rng.shuffle(chosen)
+        return chosen
+
+
 class _Planner:
     def __init__(self, statements: Sequence[Statement], settings: GenerateSettings) -> None:
         self._settings = settings
-        self._pools: dict[Any, list[Statement]] = {None: list(statements)}
+        by_split: dict[Any, list[Statement]] = {None: list(statements)}
         if settings.splits:
-            self._pools = {**_split_pools(statements, settings)}
-        self._shares = {split: share for split, share in settings.splits.items() if self._pools[split]}
+            by_split = {**_split_pools(statements, settings)}
+        self._shares = {split: share for split, share in settings.splits.items() if by_split[split]}
+        self._pools = {split: _Pool(own) for split, own in by_split.items()}
         self._casts = yaml.safe_load(CASTS.read_bytes())
         self._places, self._language_name = _places(self._casts["places"], settings.language)
         self._pairs: Counter[Any] = Counter()
@@ -99,14 +128,13 @@ class _Planner:
         regimes = settings.test_regime if split == "test" and settings.test_regime else settings.regime
         regime = regimes[self._pairs[split] % len(regimes)]
         self._pairs[split] += 1
-        pool = self._pools[split]
+        pool, category = self._pools[split], None
         if regime == "category":
-            if not (categories := sorted({s.category for s in pool if s.category})):
+            if not pool.categories:
                 where = f"the {split} split of " if split else ""
                 raise InputError(f"the category regime needs a `category` in {where}{settings.values}.")
-            chosen = self._rarest(("category", split), categories, rng)
-            pool = [statement for statement in pool if statement.category == chosen]
-        statements = self._statements(pool, rng)
+            category = self._rarest(("category", split), pool.categories, rng)
+        statements = pool.draw(settings.values_per_story, category, rng)
         place = rng.choice(self._places)
         cast = tuple(rng.sample(place["names"], 4 if regime == "multiple" else rng.choice([4, 5])))
         speakers = cast if regime == "multiple" else (None,)
@@ -127,18 +155,6 @@ class _Planner:
             values=tuple(first for first, _ in both),
             twin_values=tuple(second for _, second in both) if twin else (),
         )
-
-    def _statements(self, pool: Sequence[Statement], rng: random.Random) -> list[Statement]:
-        """The least used. Two near-duplicates in one story could demand opposite things."""
-        chosen: list[Statement] = []
-        for statement in sorted(pool, key=lambda s: (self._used[s.statement], rng.random())):
-            if not any(near_duplicates(statement.statement, other.statement) for other in chosen):
-                chosen.append(statement)
-                self._used[statement.statement] += 1
-            if len(chosen) == self._settings.values_per_story:
-                break
-        rng.shuffle(chosen)
-        return chosen
 
     def _attitudes(
         self, statement: Statement, speakers: Sequence[str | None], rng: random.Random

@@ -1,7 +1,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.stats import chi2_contingency, chisquare
 
@@ -152,6 +152,27 @@ def test_a_looser_rewording_never_lands_in_another_split():
 @given(st.lists(st.sampled_from(load_bank()), unique=True, max_size=20))
 def test_a_statements_split_depends_on_no_other_row(statements):
     assert splits_of(statements) == {s.statement: splits_of([s])[s.statement] for s in statements}
+
+
+WORDS = ["work", "working", "duty", "society", "moral", "amoral", "zoning", "art", "trust", "工作", "the"]
+LEADS = ["", "", "Do you trust them? ", "Think of work. Is it so: "]
+TEXTS = st.builds(
+    lambda lead, words: lead + " ".join(words),
+    st.sampled_from(LEADS),
+    st.lists(st.sampled_from(WORDS), min_size=1, max_size=9),
+)
+
+
+@given(st.lists(TEXTS, max_size=25), st.lists(TEXTS, max_size=25, unique=True))
+@example(["moral duty ever kings"], ["amoral duty kings", "art duty kings moral parent police society"])
+def test_the_quick_search_finds_what_comparing_every_pair_finds(train, test):
+    assert overlap(train, test) == [one for one in test if any(near_duplicates(one, t) for t in train)]
+
+
+def test_planning_compares_few_statements_closely(monkeypatch):
+    compared = []
+    monkeypatch.setattr("cqgen.data.splits.near_duplicates", lambda *pair: compared.append(pair))
+    assert len(splits_of(load_bank())) == 168 and len(compared) < 168
 
 
 def test_splits_follow_their_shares_whatever_the_seed():
