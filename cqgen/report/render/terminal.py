@@ -1,11 +1,11 @@
 """A run's tables on standard output."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from textwrap import fill
 
 from rich import box
-from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -19,9 +19,8 @@ from cqgen.store.storage import read_rows
 # Names come from users' files, and a control character among them could drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _SAMPLE_LABELS = 3
-_GAP = 2
-_NAME = 10
-"""The width down to which a name may be folded."""
+_NARROW = 10
+"""The width to which headings and names may be folded, in a table that does not fit otherwise."""
 
 
 def show(folder: Path, full: bool = False) -> None:
@@ -46,7 +45,7 @@ def show_summary(experiment: Path) -> None:
     for table in own.tables:
         console.print()
         console.print(_text(table.title, "bold"))
-        for grid in _grids(table, console.width):
+        for grid in _grids(table, range(1, len(table.columns)), console):
             grid.box = None
             console.print(grid)
     console.print()
@@ -67,6 +66,7 @@ def _sample(stories: Path) -> Iterator[tuple[str, str]]:
 
 
 def print_section(section: Section, full: bool) -> None:
+    """Print a section's facts, tables, notes and verdicts; with `full`, its detailed tables too."""
     console = Console(markup=False, highlight=False, emoji=False)
     console.print()
     console.rule(_text(section.title, "bold"), align="left", style="dim")
@@ -76,7 +76,7 @@ def print_section(section: Section, full: bool) -> None:
         if full or not table.detail:
             console.print()
             console.print(_text(table.title, "bold"))
-            for grid in _grids(table, console.width):
+            for grid in _grids(table, range(1, len(table.columns)), console):
                 console.print(grid)
             if table.caption:
                 console.print(_text(table.caption, "dim"))
@@ -86,37 +86,24 @@ def print_section(section: Section, full: bool) -> None:
         console.print(_text(f"\n{verdict}", "bold"))
 
 
-def _grids(table: Table, width: int) -> Iterator[RichTable]:
-    """The table, with intervals under their values if need be, and then in several parts if need be."""
-    cells = [[text_of(cell) for cell in row] for row in table.rows]
-    widths = [max(map(cell_len, column)) for column in zip(table.columns, *cells, strict=True)]
-    if sum(widths) + _GAP * (len(widths) - 1) > width:
-        cells = [[text_of(cell, between="\n") for cell in row] for row in table.rows]
-    # A column of numbers never gives way, so that no figure is folded or cut.
-    least = [
-        max([cell_len(line) for row in cells for line in row[at].splitlines()] + [min(cell_len(name), _NAME)])
-        for at, name in enumerate(table.columns)
-    ]
-    least[0] = min(least[0], _NAME)
-    parts = [[0]]
-    for at in range(1, len(least)):
-        if len(parts[-1]) > 1 and sum(least[taken] + _GAP for taken in parts[-1]) + least[at] > width:
-            parts.append([0])
-        parts[-1].append(at)
-    for part in parts:
+def _grids(table: Table, columns: Sequence[int], console: Console) -> Iterator[RichTable]:
+    """Lay out the names and these columns: on one line a row, else narrowly, else in two halves."""
+    for narrow in (False, True):
         grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        spare = width - sum(least[at] + _GAP for at in part[1:])
-        grid.add_column(_text(table.columns[0]), overflow="fold", max_width=max(spare, least[0]))
-        spare -= min(widths[0], spare)
-        for at in part[1:]:
-            extra = min(max(cell_len(table.columns[at]) - least[at], 0), spare)
-            spare -= extra
-            grid.add_column(
-                _text(table.columns[at]), justify="right", overflow="fold", width=least[at] + extra
-            )
-        for row in cells:
-            grid.add_row(*(_text(row[at]) for at in part))
-        yield grid
+        grid.add_column(_text(table.columns[0]), overflow="fold", max_width=_NARROW if narrow else None)
+        for at in columns:
+            heading = fill(table.columns[at], _NARROW) if narrow else table.columns[at]
+            grid.add_column(_text(heading), justify="right", overflow="fold", no_wrap=len(columns) > 1)
+        for row in table.rows:
+            grid.add_row(*(_text(text_of(row[at], "\n" if narrow else " ")) for at in (0, *columns)))
+        fits = console.measure(grid, options=console.options.update_width(10**6)).maximum <= console.width
+        if fits or (narrow and len(columns) < 2):
+            grid.columns[0].max_width = None  # The names get whatever room the figures leave.
+            yield grid
+            return
+    half = len(columns) // 2
+    yield from _grids(table, columns[:half], console)
+    yield from _grids(table, columns[half:], console)
 
 
 def _text(text: str, style: str = "") -> Text:
