@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cqgen.console import warn
 from cqgen.data.stories import load_stories, take
 from cqgen.domain.records import Story
 from cqgen.errors import InputError
@@ -13,7 +12,7 @@ from cqgen.generate.calibration import calibrations
 from cqgen.generate.checks.checkers import open_checker, require_language, trained_on
 from cqgen.generate.checks.findings import CHECKS, Checker, Finding, checks_of, finding_rows, tally
 from cqgen.generate.chunks import in_chunks
-from cqgen.generate.funnel import Funnel, cost
+from cqgen.generate.funnel import cautions, cost, funnel
 from cqgen.generate.settings import CheckSettings
 from cqgen.prompts import Prompts
 from cqgen.report.render.html import write_report
@@ -48,16 +47,13 @@ def check(settings: CheckSettings, out: Path) -> dict[str, Any]:
 
         in_chunks(left, work, save, [settings.checker], _CHUNK)
         checked = [value for row in rows for value in Story.model_validate(row).values]
-        funnel = Funnel(value.attitude for value in checked)
-        for value in checked:
-            funnel.add(value, kept=all(getattr(value.checks, name) for name in CHECKS))
-        for message in funnel.cautions():
-            warn(message)
-            run.note(message)
+        judged = [(value, all(getattr(value.checks, name) for name in CHECKS)) for value in checked]
+        for message in cautions(judged):
+            run.warn(message)
         metrics = {
             "check": {
                 "stories": {"checked": len(stories)},
-                **funnel.metrics(),
+                **funnel(judged),
                 "cost": cost(run, len(stories)),
                 "calibration": calibrations.recall(run, prompts),
             }

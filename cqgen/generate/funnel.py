@@ -1,60 +1,53 @@
 """How many values a run planned, where it lost them, and what it cost."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
 from cqgen.domain.records import Value
 from cqgen.generate.checks.findings import CHECKS
-from cqgen.store.runs import Run
+from cqgen.store.runs import USAGE, Run
+
+Judged = Sequence[tuple[Value, bool]]
+"""Each value that was written and checked, and whether it was kept as a label."""
 
 
-class Funnel:
-    """Each stage counts the values that passed it and every stage before it."""
+def funnel(judged: Judged, unwritten: Sequence[Value] = ()) -> dict[str, Any]:
+    """Count the values that passed each stage and all before it, and those kept of each attitude."""
+    planned = Counter(value.attitude for value in [*(value for value, _ in judged), *unwritten])
+    kept = Counter(value.attitude for value, is_label in judged if is_label)
+    reached = Counter(planned=planned.total(), written=len(judged))
+    for value, _ in judged:
+        reached.update(takewhile(_verdicts(value).get, CHECKS))
+    return {
+        "funnel": [{"stage": stage, "values": reached[stage]} for stage in ("planned", "written", *CHECKS)],
+        "labels": kept.total(),
+        "by_attitude": {
+            name: {"planned": count, "kept": kept[name]} for name, count in planned.most_common()
+        },
+    }
 
-    def __init__(self, planned: Iterable[str]) -> None:
-        """`planned` holds the attitude of each value."""
-        self._wanted = Counter(planned)
-        self._reached = Counter({"planned": self._wanted.total()})
-        self._kept: Counter[str] = Counter()
-        self._unjudged = 0
 
-    def add(self, value: Value, kept: bool) -> None:
-        verdicts = {check: getattr(value.checks, check, None) for check in CHECKS}
-        self._reached.update(["written", *takewhile(verdicts.get, CHECKS)])
-        self._kept[value.attitude] += kept
-        self._unjudged += not kept and None in verdicts.values()
+def cautions(judged: Judged) -> list[str]:
+    """Return a warning if values were lost because the checker gave no verdict."""
+    if not (count := sum(not kept and None in _verdicts(value).values() for value, kept in judged)):
+        return []
+    return [
+        f"{count} values lack a verdict on some check; history.jsonl says why. Set checker.thinking_tokens "
+        "if replies were cut off, or raise the context if prompts were too long, and use a new --out."
+    ]
 
-    def metrics(self) -> dict[str, Any]:
-        stages = ("planned", "written", *CHECKS)
-        return {
-            "funnel": [{"stage": stage, "values": self._reached[stage]} for stage in stages],
-            "labels": self._kept.total(),
-            "by_attitude": {
-                attitude: {"planned": count, "kept": self._kept[attitude]}
-                for attitude, count in self._wanted.most_common()
-            },
-        }
 
-    def cautions(self) -> list[str]:
-        if not self._unjudged:
-            return []
-        return [
-            f"{self._unjudged} values lack a verdict on some check; history.jsonl says why. If replies were "
-            "cut off, set checker.thinking_tokens. If prompts were too long, raise the context. Then use a "
-            "new --out."
-        ]
+def _verdicts(value: Value) -> dict[str, bool | None]:
+    return {check: getattr(value.checks, check, None) for check in CHECKS}
 
 
 def cost(run: Run, stories: int) -> dict[str, float]:
-    """Averages over stories, twins among them. Replies from the cache count as if they had been asked for."""
+    """Return calls, characters and tokens per story. Cached replies count as if they had been asked for."""
     totals: Counter[str] = Counter()
     for call in run.calls:
-        totals["calls"] += 1
-        totals.update(
-            {name: call[name] for name in ("prompt_characters", "prompt_tokens", "completion_tokens")}
-        )
+        totals.update({"calls": 1} | {name: call[name] for name in USAGE})
     # A server that reports no usage leaves token totals of 0, which would read as free.
     return {
         f"{name}_per_story": round(total / stories, 2) for name, total in totals.items() if total and stories

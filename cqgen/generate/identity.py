@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from cqgen.console import warn
 from cqgen.domain.records import Story
 from cqgen.models.cache import Cache
 from cqgen.store.hashing import digest
@@ -11,7 +10,7 @@ from cqgen.store.storage import Row
 
 
 def plan_id(story_id: str) -> str:
-    """The id that a story has in its plan, in requests and in history.jsonl."""
+    """Return the id that a story has in its plan, in requests and in history.jsonl."""
     return story_id.partition("-")[0]
 
 
@@ -28,9 +27,9 @@ class Namer:
             self._firsts.setdefault(plan_id(row["pair"]), (digest(row["turns"]), row["pair"]))
 
     def named(self, written: Mapping[str, Story | None]) -> dict[str, Story | None]:
-        """The same stories under their stored ids. `written` has each first story before its twin.
+        """Return the stories under their stored ids. `written` has each first story before its twin.
 
-        A twin that is added later comes from its story's cached replies. Without those, it is no twin: None.
+        A twin that is added on resuming becomes None if its first story came out otherwise this time.
         """
         named: dict[str, Story | None] = dict.fromkeys(written)
         drafts: dict[str, str] = {}
@@ -56,9 +55,7 @@ class Namer:
             self._cache.put(f"story-{draft}", here)
         elif earlier != here and earlier not in self._said:
             self._said.add(earlier)
-            message = (
+            self._run.warn(
                 f"Stories here repeat those written to {earlier}, as the same settings give the same "
                 "stories. For new ones, use another --seed, or raise --stories there."
             )
-            self._run.note(message)
-            warn(message)

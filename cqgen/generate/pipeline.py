@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from cqgen.console import warn
 from cqgen.data.splits import split_of
 from cqgen.domain.records import Story, Value
 from cqgen.errors import CqgenError
@@ -14,7 +12,7 @@ from cqgen.generate.calibration import calibrations
 from cqgen.generate.checks.checkers import open_checker
 from cqgen.generate.checks.findings import Checker
 from cqgen.generate.chunks import in_chunks
-from cqgen.generate.funnel import Funnel, cost
+from cqgen.generate.funnel import cautions, cost, funnel
 from cqgen.generate.identity import Namer, plan_id
 from cqgen.generate.loop import Loop
 from cqgen.generate.plan import CASTS, Plan, plan
@@ -29,8 +27,7 @@ from cqgen.prompts import Prompts
 from cqgen.report.render.html import write_report
 from cqgen.store.hashing import digest, file_digest
 from cqgen.store.runs import Changed, Run, open_run
-from cqgen.store.spool import Spool
-from cqgen.store.storage import Row, read_rows, write_json, write_rows
+from cqgen.store.storage import read_rows, write_json, write_rows
 
 _CHUNK = 128
 """Pairs in one pass of the loop, for each worker."""
@@ -59,7 +56,7 @@ def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[st
     }
     with open_run(out, "generate", settings, inputs) as run:
         for message in prepared.notes:
-            _remark(run, message)
+            run.warn(message)
         plans = _keeping_splits(prepared, run)
         _write_missing(plans, settings, prompts, run, cluster)
         metrics = _finish(plans, settings, prompts, run)
@@ -68,12 +65,12 @@ def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[st
 
 
 def _keeping_splits(prepared: Prepared, run: Run) -> Sequence[Plan]:
-    """The plans, under the rule that a statement stays in the split in which this run has a story on it."""
+    """The plans, with each statement kept in the split in which this run already has a story on it."""
     settings = prepared.settings
     used = {
         value["statement"]: row["split"]
         for row in (read_rows(run.folder / "stories.jsonl") if settings.splits else ())
-        for value in _planned_in(row)
+        for value in (*row["values"], *row.get("dropped", ()))
     }
     if all(
         used[s.statement] == split_of(s, settings.splits) for s in prepared.statements if s.statement in used
@@ -86,12 +83,8 @@ def _keeping_splits(prepared: Prepared, run: Run) -> Sequence[Plan]:
     return plan(declared, settings)
 
 
-def _planned_in(story: Row) -> list[Row]:
-    return [*story["values"], *story.get("dropped", ())]
-
-
 def _prompts_hash(settings: GenerateSettings, prompts: Prompts) -> str:
-    """Of the templates that the run's method uses, so that a change to the other's stops no resuming."""
+    """Hash only this method's templates, so that a run still resumes when the other method's change."""
     found = prompts.fingerprint(*(_WHOLE_TEMPLATES if settings.method == "whole" else ["write_"]), "check_")
     return _AS_STORED.get(found, found)
 
@@ -105,7 +98,7 @@ def _write_missing(
         raise Changed(
             f"{run.folder} holds {extra} stories beyond --stories {settings.stories}; a run can only grow."
         )
-    left = Spool(one for one in plans if not done.issuperset(one.planned))
+    left = [one for one in plans if not done.issuperset(one.planned)]
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
     size = _CHUNK * (cluster.placement.workers if cluster else 1)
     with (
@@ -138,28 +131,19 @@ def _writer(model: Model, checker: Checker, prompts: Prompts, settings: Generate
 
 
 def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts, run: Run) -> dict[str, Any]:
-    path = run.folder / "stories.jsonl"
+    rows = list(read_rows(run.folder / "stories.jsonl"))
     for split in settings.splits:
-        write_rows(
-            run.folder / f"{split}.jsonl", (row for row in read_rows(path) if row.get("split") == split)
-        )
-    stored = {plan_id(row["id"]) for row in read_rows(path)}
-    unwritten = (values for one in plans for key, values in one.planned.items() if key not in stored)
-    funnel = Funnel(
-        chain(
-            (value["attitude"] for row in read_rows(path) for value in _planned_in(row)),
-            (value.attitude for values in unwritten for value in values),
-        )
-    )
-    written = labelled = 0
-    for row in read_rows(path):
-        written += 1
-        labelled += bool(row["values"])
-        for value in row["values"]:
-            funnel.add(Value.model_validate(value), kept=True)
-        for value in row.get("dropped", ()):
-            funnel.add(Value.model_validate(value), kept=False)
-    found = funnel.metrics()
+        write_rows(run.folder / f"{split}.jsonl", (row for row in rows if row.get("split") == split))
+    written, labelled = len(rows), sum(bool(row["values"]) for row in rows)
+    stored = {plan_id(row["id"]) for row in rows}
+    unwritten = [v for one in plans for key in one.planned if key not in stored for v in one.planned[key]]
+    judged = [
+        (Value.model_validate(value), key == "values")
+        for row in rows
+        for key in ("values", "dropped")
+        for value in row.get(key, ())
+    ]
+    found = funnel(judged, unwritten)
     counts = {"planned": settings.stories, "written": written, "with labels": labelled}
     metrics = {
         "generate": {
@@ -176,15 +160,10 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
             "Use a more capable writer, or --set method=turns, in a new folder."
         )
     if lost := settings.stories - written:
-        _remark(run, f"{lost} of {settings.stories} stories could not be written; history.jsonl says why.")
-    for message in funnel.cautions():
-        _remark(run, message)
+        run.warn(f"{lost} of {settings.stories} stories could not be written; history.jsonl says why.")
+    for message in cautions(judged):
+        run.warn(message)
     if not found["labels"]:
         count = found["funnel"][0]["values"]
-        _remark(run, f"None of the {count} planned labels survived; each story's `dropped` says why.")
+        run.warn(f"None of the {count} planned labels survived; each story's `dropped` says why.")
     return metrics
-
-
-def _remark(run: Run, message: str) -> None:
-    run.note(message)
-    warn(message)

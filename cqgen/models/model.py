@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from cqgen.console import progress, warn
+from cqgen.console import progress
 from cqgen.errors import CqgenError
 from cqgen.models.backends import in_process_backend
 from cqgen.models.cache import Cache
@@ -19,7 +19,6 @@ from cqgen.models.usage import Meter
 from cqgen.store.batches import BATCH
 from cqgen.store.hashing import digest, seed_for
 from cqgen.store.runs import Run
-from cqgen.store.spool import Picked, Spool
 
 T = TypeVar("T")
 Result = TypeVar("Result", Reply, Scores)
@@ -34,13 +33,11 @@ class _Call:
     limit: int = 0
     limitless_key: str | None = None
     """The key less the token limit: a reply that ended by itself also answers any larger limit."""
-    place: int = 0
-    """Where its request is kept."""
     ids: list[str] = field(default_factory=list)
 
 
 class Model:
-    """Yields results as they finish. If some requests fail for good, it raises after the others."""
+    """A model as commands use it. If some requests fail for good, it raises after the others."""
 
     def __init__(self, spec: ModelSpec, backend: Backend, run: Run, role: str, seed: int) -> None:
         self.spec = spec
@@ -59,8 +56,9 @@ class Model:
         self._scope = "" if spec.in_process or spec.revision else run.manifest.id
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Reply]:
+        """Yield a reply to each request, in any order. Equal requests are sent once."""
         calls: dict[str, _Call] = {}
-        keyed: Spool[Request] = Spool()
+        keyed: dict[str, Request] = {}
         for request in requests:
             seed = seed_for(self._seed, request.id, request.step, request.sample, request.attempt)
             sent = replace(request, seed=seed, max_tokens=request.max_tokens + self.spec.thinking_tokens)
@@ -70,18 +68,15 @@ class Model:
             if key not in calls:
                 characters = sum(len(text_of(message)) for message in request.messages)
                 limitless_key = self._key(request.step, replace(sent, max_tokens=0), order)
-                place = keyed.append(replace(sent, id=key))
-                calls[key] = _Call(request.step, characters, sent.max_tokens, limitless_key, place)
+                keyed[key] = replace(sent, id=key)
+                calls[key] = _Call(request.step, characters, sent.max_tokens, limitless_key)
             calls[key].ids.append(request.id)
-
-        def send(keys: Sequence[str]) -> Iterator[Reply | Failure]:
-            return self._backend.generate(Picked(keyed, [calls[key].place for key in keys]))
-
-        return self._answer(Reply, calls, send)
+        return self._answer(Reply, calls, lambda keys: self._backend.generate([keyed[key] for key in keys]))
 
     def score(self, requests: Iterable[Scoring]) -> Iterator[Scores]:
+        """Yield the scores of each question's labels, in any order."""
         calls: dict[str, _Call] = {}
-        keyed: Spool[Scoring] = Spool()
+        keyed = []
         for request in requests:
             assert self.spec.in_process or not request.raw, "a chat server applies its own template"
             fresh = []
@@ -97,7 +92,7 @@ class Model:
         def send(keys: Sequence[str]) -> Iterator[Scores | Failure]:
             wanted = set(keys)
             left = (replace(s, questions=tuple(q for q in s.questions if q.id in wanted)) for s in keyed)
-            return self._backend.score(Spool(scoring for scoring in left if scoring.questions))
+            return self._backend.score([scoring for scoring in left if scoring.questions])
 
         return self._answer(Scores, calls, send)
 
@@ -202,8 +197,7 @@ class Model:
 
 def _note(run: Run, message: str) -> None:
     if message not in run.manifest.notes:
-        warn(message)
-        run.note(message)
+        run.warn(message)
 
 
 def _with_complaint(request: Request, error: ValueError) -> Request:
@@ -218,7 +212,7 @@ def _with_complaint(request: Request, error: ValueError) -> Request:
 def open_model(
     spec: ModelSpec, run: Run, role: str, seed: int, cluster: Cluster | None = None
 ) -> Iterator[Model]:
-    """The model that plays `role` in a run. Weights load at the first request that the cache lacks."""
+    """Open the model that plays `role` in a run. Weights load at the first request that the cache lacks."""
     backend = RayBackend(cluster, role) if cluster and spec.in_process else open_backend(spec, run)
     model = Model(spec, backend, run, role, seed)
     try:

@@ -38,11 +38,11 @@ def throughput(bench: Bench) -> Iterator[Result]:
 def scale(command: str, bench: Bench) -> Iterator[Result]:
     # With next to no latency, the time is all cqgen's, and waiting cannot hide a cost that grows.
     run = _COMMANDS[command]
-    few, many = (run(bench, 0.005, count, f"scale-{command}-{count}")[:2] for count in (1000, 10_000))
-    for column, (what, unit, most) in enumerate([("time", "s", 11), ("peak memory", "MiB", 2)]):
-        ratio = many[column] / few[column]
-        cells = f"{many[column]:.0f} {unit}", f"1,000 stories: {few[column]:.0f} {unit}", f"{ratio:.1f}×"
-        yield Result(f"`{command}`, 10,000 stories: {what}", *cells, f"at most {most}×", ratio <= most)
+    (few, _), (many, memory) = (run(bench, 0.005, n, f"scale-{command}-{n}")[:2] for n in (1000, 10_000))
+    name = f"`{command}`, 10,000 stories"
+    cells = f"{many:.0f} s", f"1,000 stories: {few:.0f} s", f"{many / few:.1f}×"
+    yield Result(f"{name}: time", *cells, "at most 11×", many / few <= 11)
+    yield Result(f"{name}: peak memory", f"{memory:.0f} MiB", "", "", "at most 1 GiB", memory <= 1024)
 
 
 def repeat(bench: Bench) -> Iterator[Result]:

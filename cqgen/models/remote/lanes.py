@@ -10,8 +10,6 @@ from typing import Any, Generic, TypeVar
 
 from greenlet import getcurrent, greenlet
 
-from cqgen.store.spool import Spool
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -63,15 +61,12 @@ def overlap(
     lanes = Lanes()
     running: dict[greenlet, int] = {}
     errors: list[Exception] = []
-    # Results pile up behind a slow one, so they wait outside memory.
-    results: Spool[Result] = Spool()
-    places: dict[int, int] = {}
+    results: dict[int, Result] = {}
     saved = 0
 
     def run(item: Item) -> None:
         try:
-            result = work(item)
-            places[running[getcurrent()]] = results.append(result)
+            results[running[getcurrent()]] = work(item)
         except Exception as error:
             errors.append(error)
         finally:
@@ -96,8 +91,8 @@ def overlap(
                 lanes.stopping = True
                 for waiting in running:
                     lanes.woken.put(waiting)
-            while saved in places:
-                save(results[places.pop(saved)])
+            while saved in results:
+                save(results.pop(saved))
                 saved += 1
     finally:
         lanes.stopping = True

@@ -1,12 +1,11 @@
 """The data behind the story browser: stories by pair, each label with what every run made of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from cqgen.report.document import Section
-from cqgen.store.spool import Picked, Spool
 from cqgen.store.storage import Row, read_json, read_rows
 
 MAX_STORIES = 5_000
@@ -27,25 +26,24 @@ _FILTERS = {
 
 
 def browser_data(section: Section) -> dict[str, Any] | None:
-    """None where the run has no stories to show."""
+    """Build the data that the page's script reads, or None where the run has no stories to show."""
     folder = section.folder
     if section.kind not in ("eval", "compare", "generate", "check"):
         return None
-    stories, pairs = _grouped(read_rows(folder / "stories.jsonl"), lambda row: row.get("pair") or row["id"])
+    pairs, results = defaultdict(list), defaultdict(list)
+    for story in read_rows(folder / "stories.jsonl"):
+        pairs[story.get("pair") or story["id"]].append(story)
     if not pairs:
         return None
     names, trained = _runs(section)
-    results, of_story = _grouped(_results(folder, section.kind), lambda row: row["story"])
-    shown: Spool[list[dict[str, Any]]] = Spool()
-    tags: Counter[str] = Counter()
-    count = 0
-    for places in pairs.values():
+    for row in _results(folder, section.kind):
+        results[row["story"]].append(row)
+    shown, count = [], 0
+    for twins in pairs.values():
         if count < MAX_STORIES:
-            twins = list(Picked(stories, places))
-            pair = [_story(story, twins, list(Picked(results, of_story[story["id"]]))) for story in twins]
-            tags.update(tag for story in pair for entry in story["entries"] for tag in entry["tags"])
-            shown.append(pair)
-            count += len(pair)
+            shown.append([_story(story, twins, results[story["id"]]) for story in twins])
+            count += len(twins)
+    tags = Counter(tag for pair in shown for one in pair for entry in one["entries"] for tag in entry["tags"])
     filters = _FILTERS | ({"fixed": "fixed by training", "broken": "broken by training"} if trained else {})
     if len(names) > 1:
         filters |= {tag: f"{filters[tag]} in {names[-1]}" for tag in ("wrong", "unread", "again", "right")}
@@ -53,17 +51,8 @@ def browser_data(section: Section) -> dict[str, Any] | None:
         "runs": names,
         "filters": [[tag, f"{name} ({tags[tag]:,})"] for tag, name in filters.items() if tags[tag]],
         "pairs": shown,
-        "omitted": len(stories) - count,
+        "omitted": sum(map(len, pairs.values())) - count,
     }
-
-
-def _grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> tuple[Spool[Row], dict[str, list[int]]]:
-    """The rows, and the places of those that share each key."""
-    kept: Spool[Row] = Spool()
-    places = defaultdict(list)
-    for row in rows:
-        places[key(row)].append(kept.append(row))
-    return kept, places
 
 
 def _runs(section: Section) -> tuple[list[str], bool]:
