@@ -36,7 +36,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
 
 @contextmanager
 def one_display() -> Iterator[None]:
-    """Within this, bars show together, and those of one description add up to one."""
+    """Show all bars together while this is open, and add up those with the same description."""
     with _bars(disable=False) as bars:
         token = _display.set(bars)
         try:

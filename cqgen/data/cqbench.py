@@ -17,7 +17,7 @@ CARRIED = ("original_values", "contradiction", "pair", "language")
 
 
 def story_fields(row: Row) -> dict[str, Any]:
-    """A record of any of CQ-Bench's three layouts, in the layout of a story file."""
+    """Convert a record in any of CQ-Bench's three layouts to the fields of a `Story`."""
     row = _COLUMNS.row(row.source, row.place, row.cells)
     if row.cells.get("questions") is None and row.cells.get("values") is None:
         raise row.error("a CQ-Bench story needs 'questions' or 'values'; add one")

@@ -28,11 +28,12 @@ _INLINE_TAG = re.compile(
 
 
 def clean(text: str) -> str:
+    """Normalise Unicode and spacing, and drop control characters."""
     return " ".join(unicodedata.normalize("NFC", printable(text)).replace("\u200b", "").split())
 
 
 def without_markup(text: str) -> str:
-    """The text without the HTML and bold marks that survey tools export. A block's edge is a line break."""
+    """Strip the HTML and bold marks that survey tools export. A block's edge becomes a line break."""
     text = _BLOCK_TAG.sub("\n", _INLINE_TAG.sub("", text))
     text = re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
     return re.sub(r"\*\*(\S.*?)\*\*", r"\1", text)
@@ -40,7 +41,7 @@ def without_markup(text: str) -> str:
 
 @lru_cache(256)
 def misspelling(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
-    """What to say where one of `keys` is a slip of one letter away from a known key that is absent."""
+    """Return a message if one of `keys` is one letter away from a known key that is absent."""
     for key in keys:
         for name in known:
             slip = len(name) > 3 and OSA.distance(key.casefold(), name) == 1
@@ -50,14 +51,14 @@ def misspelling(keys: tuple[str, ...], known: tuple[str, ...]) -> str | None:
 
 
 def category_name(text: str) -> str | None:
-    """`SOCIAL_VALUES` and `Social values` are both `social`."""
+    """Normalise a category's name: `SOCIAL_VALUES` and `Social values` are both `social`."""
     name = clean(unicodedata.normalize("NFKC", text).replace("_", " ")).lower().rstrip(". ")
     name = re.sub(r" values( (and|&) norms)?$", "", name)
     return _CATEGORY_NAMES.get(name, name) or None
 
 
 def match_option(text: str, options: Sequence[str]) -> str:
-    """The option that differs from `text` at most in case and spacing; else `text` itself."""
+    """Return the option that differs from `text` only in case and spacing, or else `text`."""
     if text in options:
         return text
     wanted = clean(text).casefold()

@@ -56,7 +56,7 @@ class Scale:
 
 
 def read_scale(cell: Any) -> Scale:
-    """Raises ValueError, with the cause and the fix, where the cell cannot be told apart into options."""
+    """Read an options cell as a scale. Raises ValueError where the options cannot be told apart."""
     given = _split(cell)
     kept = _answers(given)
     as_given = Scale(tuple(option.label or str(option.code) for option in kept))

@@ -59,7 +59,7 @@ _POINTS = re.compile(
 
 
 def read_question(cell: str, named_grades: bool = False) -> str:
-    """The statement in a survey's cell. With `named_grades`, what it says of the scale's numbers goes too.
+    """Return the statement in a survey's cell. `named_grades` also drops talk of the scale's numbers.
 
     A blank is filled with the item that follows the question. Without an item, it stays.
     """
@@ -78,7 +78,7 @@ def read_question(cell: str, named_grades: bool = False) -> str:
 
 
 def in_our_country(text: str) -> str:
-    """The text with words for the place where each country's questionnaire has its name."""
+    """Replace a placeholder such as [COUNTRY] with the words `our country`."""
     return _COUNTRY.sub(lambda found: f"{(found[1] or 'our').lower()} country", text)
 
 

@@ -27,7 +27,7 @@ _OPTIONAL = {"category": ["categories", "topic", "theme"], "neutral": [], "merge
 
 
 def load_statements(source: str) -> list[Statement]:
-    """`source` is `bank`, `bank:<category>`, a file, or `owner/name[:split]` on the hub."""
+    """Read the statements of `bank`, `bank:<category>`, a file, or `owner/name[:split]` on the hub."""
     name, colon, wanted = source.partition(":")
     if name != "bank":
         return _read_survey(source)

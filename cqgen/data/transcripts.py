@@ -32,7 +32,7 @@ _DIRECTION_MARKS = re.compile("[\ufeff\u200e\u200f\u202a-\u202e]")
 
 
 def turns_of(row: Row, prose: str) -> Turns:
-    """As `split_turns`, with an error that names the row."""
+    """Call `split_turns`, and name the row in its error."""
     try:
         return split_turns(prose)
     except ValueError as error:
@@ -40,7 +40,7 @@ def turns_of(row: Row, prose: str) -> Turns:
 
 
 def split_turns(prose: str) -> Turns:
-    """The turns of a conversation. Narration has an empty speaker. Raises ValueError for broken subtitles."""
+    """Split a conversation into turns; narration has no speaker. Broken subtitles raise ValueError."""
     bare = "\n".join(map(str.strip, _DIRECTION_MARKS.sub("", printable(prose)).strip().splitlines()))
     if bare.startswith("WEBVTT") or _SUBRIP.match(bare):
         return _subtitles(bare)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from cqgen.console import one_display
 from cqgen.models import ModelSpec
-from cqgen.models.remote.lanes import overlap
+from cqgen.models.remote.interleave import interleave
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,15 +21,15 @@ def in_chunks(
     models: Sequence[ModelSpec],
     size: int,
 ) -> None:
-    """Save the result of each chunk, in order. `size` is for models that compute in batches.
+    """Run `work` on chunks of `items`, and `save` each result in order. Local models get `size` at once.
 
-    Every reply is cached as it arrives, so a chunk is no unit of loss.
+    An interruption loses no reply, since each is cached as it arrives.
     """
     served = [_AHEAD * model.concurrency for model in models if model.prefix == "openai"]
     if len(served) == len(models):
         # A server needs no batches, so each item goes at its own pace and waits for no other's reply.
         with one_display():
-            overlap(([item] for item in items), work, save, max(served))
+            interleave(([item] for item in items), work, save, max(served))
         return
     # Each wave through batch files is a wait, so those runs take all their items at once.
     size = max([size, *served, *(len(items) for model in models if model.prefix == "batch")])

@@ -26,7 +26,7 @@ class Loop:
         self._required = CHECKS if settings.require_recovered else CHECKS[:-1]
 
     def run(self, plans: Sequence[Plan]) -> dict[str, Story]:
-        """The stories that could be written, by id, with their labels."""
+        """Write and check the planned stories, and return those that could be written, by id."""
         owners = {key: plan for plan in plans for key in plan.planned}
         firsts = self._repaired(self._checked("write", 0, self._writer.write(plans)), owners)
         revisions = [_twin(plan, firsts[plan.id]) for plan in plans if plan.twin_values and plan.id in firsts]

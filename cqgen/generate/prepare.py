@@ -28,6 +28,7 @@ class Prepared:
 
 
 def prepare(settings: GenerateSettings, cluster: Cluster | None = None) -> Prepared:
+    """Choose the method and the statements, and plan the stories, with no model loaded."""
     require_language(settings, {settings.language})
     models = sharing_the_gpu({"writer": settings.writer, "checker": settings.checker})
     settings = settings.model_copy(update={"method": _method(settings, cluster), **models})
@@ -59,7 +60,7 @@ def _method(settings: GenerateSettings, cluster: Cluster | None) -> str:
 
 
 def some_of(statements: Sequence[str], most: int = 10) -> str:
-    """Statements for a note: the first few, and how many more there are."""
+    """Quote the first few statements, and say how many more there are."""
     named = ", ".join(repr(shorten(statement, 100)) for statement in statements[:most])
     return named + (f" and {len(statements) - most} more" if len(statements) > most else "")
 

@@ -24,6 +24,7 @@ class Meter:
         return self._spec.token_budget is not None and self._spent >= self._spec.token_budget
 
     def record(self, result: Reply | Scores, step: str, characters: int, cached: bool) -> None:
+        """Add a request's row to calls.jsonl, once, and count its tokens against the budget."""
         # A prompt that did not fit must count if it fits later. It cost nothing, unless a server cut it.
         too_long = result.finish == "too_long"
         call_id = f"{self._role}/{result.id}{'/cut' if too_long else ''}"
@@ -44,10 +45,11 @@ class Meter:
         self._run.calls.append(call)
         self._spent += _cost(call)
         if self.exhausted:
-            # One lane may have raised it already, while others await their replies.
+            # The error may be raised already, while other stories await replies that its total must count.
             self.stop()
 
     def stop(self) -> CqgenError:
+        """Return the error that says that the budget is spent, with the total so far."""
         self._stop.args = (
             f"{self._spec.name} has used {self._spent:,} tokens of its token_budget of "
             f"{self._spec.token_budget:,}. Every reply is saved; raise token_budget and repeat the command.",

@@ -10,7 +10,7 @@ from itertools import permutations
 
 
 def kappa(*groups: Sequence[Sequence[int]]) -> float | None:
-    """A unit is the answers of the same two raters, in the same order."""
+    """Compute Cohen's kappa. A group holds, for each item, the answers of the same two raters in order."""
     observed = expected = 0.0
     for pairs in filter(None, groups):
         first, second = (Counter(column) for column in zip(*pairs, strict=True))
@@ -20,7 +20,7 @@ def kappa(*groups: Sequence[Sequence[int]]) -> float | None:
 
 
 def alpha(*groups: Iterable[Sequence[int]], ordinal: bool = False) -> float | None:
-    """A unit is the answers that it got, from any number of raters."""
+    """Compute Krippendorff's alpha. A group holds, for each item, the answers of any number of raters."""
     sums = [_disagreement([unit for unit in units if len(unit) > 1], ordinal) for units in groups]
     observed, expected = sum(one for one, _ in sums), sum(other for _, other in sums)
     return 1 - observed / expected if expected else None

@@ -40,7 +40,7 @@ class Estimate(TypedDict):
 
 
 def mean(ratios: Array) -> Array:
-    """The mean of the ratios that are defined."""
+    """Average the ratios that are defined."""
     return np.nansum(ratios, axis=-1) / np.maximum(np.isfinite(ratios).sum(axis=-1), 1)
 
 
@@ -58,7 +58,7 @@ class Metric:
 
 
 def average(*keys: str, combine: Combine = mean) -> Metric:
-    """The mean of a field over rows, or several such means combined."""
+    """Make the metric that is the mean of a field over rows, or several such means combined."""
     return Metric(lambda rows: ((row["cluster"], key, row[key], 1) for row in rows for key in keys), combine)
 
 
@@ -67,13 +67,13 @@ def exactly(value: float) -> Estimate:
 
 
 def estimate(metric: Metric, rows: Sequence[Row]) -> Estimate | None:
-    """The score with its 95% interval; None where no row counts towards it."""
+    """Return the score with its 95% interval, or None where no row counts towards it."""
     (sums,) = _sums(metric, rows)
     return interval(sums, metric.combine) if len(sums) else None
 
 
 def contrast(metric: Metric, before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any] | None:
-    """Two runs on the same items: both scores, their difference, its p, and the least detectable one."""
+    """Compare two runs' rows on the same items, as `paired` does. None where no row counts."""
     first, second = _sums(metric, before, after)
     if not len(first):
         return None
@@ -83,7 +83,7 @@ def contrast(metric: Metric, before: Sequence[Row], after: Sequence[Row]) -> dic
 
 
 def interval(sums: Array, combine: Combine = mean) -> Estimate:
-    """Wilson's interval, at the sample size that the cluster jackknife's variance implies.
+    """Compute Wilson's interval, at the sample size that the cluster jackknife's variance implies.
 
     `sums` has the shape (clusters, ratios, 2).
     """
@@ -99,7 +99,10 @@ def interval(sums: Array, combine: Combine = mean) -> Estimate:
 
 
 def paired(before: Array, after: Array, combine: Combine = mean) -> dict[str, Any]:
-    """The difference's interval leaves out 0 if, and only if, p is below `ALPHA`."""
+    """Compare two runs' sums by cluster: both scores, their difference, its p, and the least detectable one.
+
+    The difference's interval leaves out 0 if, and only if, p is below `ALPHA`.
+    """
     count = len(before)
     scores = interval(before, combine), interval(after, combine)
     change = scores[1]["value"] - scores[0]["value"]
@@ -134,7 +137,7 @@ def paired(before: Array, after: Array, combine: Combine = mean) -> dict[str, An
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """Each p, adjusted so that the chance of any false finding among them stays at `ALPHA`."""
+    """Adjust each p, so that the chance of any false finding among them stays at `ALPHA`."""
     adjusted = [0.0] * len(ps)
     floor = 0.0
     for rank, index in enumerate(sorted(range(len(ps)), key=ps.__getitem__)):

@@ -10,11 +10,12 @@ BATCH = "batch"
 
 
 def reply_digests(folder: Path) -> dict[str, str]:
+    """Hash each of a run's reply files, by name."""
     return {path.name: file_digest(path) for path in sorted((folder / BATCH).glob("*.replies.jsonl"))}
 
 
 def corrected(earlier: Mapping[str, str], now: Mapping[str, str], finished: bool) -> list[str]:
-    """The files that have changed, and those that came when the run awaited none."""
+    """Name the reply files that have changed, or that came after the run had finished."""
     return [
         name
         for name, content in now.items()

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 
 def digest(*parts: Any) -> str:
-    """SHA-256 of anything that has a JSON form, records and dataclasses included."""
+    """Return the SHA-256 of anything that has a JSON form, records and dataclasses included."""
     return hashlib.sha256(_json(parts)).hexdigest()
 
 
@@ -34,7 +34,7 @@ def file_digest(path: Path) -> str:
 
 
 def seed_for(*parts: Any) -> int:
-    """A 31-bit seed, which every engine and server accepts."""
+    """Derive a seed from `parts`. It has 31 bits, which every engine and server accepts."""
     return int(digest(*parts)[:8], 16) >> 1
 
 

@@ -118,14 +118,13 @@ def open_run(folder: Path, kind: str, settings: Settings, inputs: Mapping[str, s
     """
     _refuse_foreign(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK)
     try:
-        lock.acquire(timeout=0)
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"another cqgen is writing to {folder}. Wait for it, or choose a new --out."
         ) from None
-    try:
+    with lock:
         run = _resume(folder, kind, settings, inputs)
         earlier = read_manifest(folder) if _has_rows(folder) else None
         if earlier and _start_over_if_corrected(run, earlier):
@@ -143,8 +142,6 @@ def open_run(folder: Path, kind: str, settings: Settings, inputs: Mapping[str, s
             raise
         run.manifest.status = "complete"
         run.save()
-    finally:
-        lock.release()
 
 
 def _resume(folder: Path, kind: str, settings: Settings, inputs: Mapping[str, str]) -> Run:

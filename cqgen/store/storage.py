@@ -61,7 +61,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    """The finished rows of a file that cqgen wrote; none if it is absent. A torn last line is skipped."""
+    """Yield the rows of a file that cqgen wrote, or none if it is absent. Skips a torn last line."""
     if not path.exists():
         return
     with path.open("rb") as file:

@@ -21,6 +21,7 @@ _RUN_FILES = ("stories.jsonl", "train.jsonl", "validation.jsonl", "test.jsonl")
 
 
 def card(splits: Mapping[str, Sequence[Story]], files: Mapping[str, str], sources: Sequence[str]) -> str:
+    """Return the card as Markdown. `files` holds each split's path; `sources` may hold error rates."""
     stories = [story for part in splits.values() for story in part]
     values = [value for story in stories for value in story.values]
     data_files = [{"split": split, "path": path} for split, path in files.items()]

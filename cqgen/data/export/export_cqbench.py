@@ -20,6 +20,7 @@ _ONLY_OURS = "CQ-Bench's layout has no evidence, checks or merge groups."
 
 
 def write_cqbench(folder: Path, splits: Mapping[str, Sequence[Story]], selections: Selections) -> None:
+    """Write the stories into `folder` as CQ-Bench's original, setting 1 and setting 2 files."""
     for split, stories in splits.items():
         items = selections(stories)
         files = defaultdict(list)

@@ -1,11 +1,12 @@
 """A Hugging Face data set folder: one Parquet file a split, and a card."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+import pyarrow
+from pyarrow import parquet
 from pydantic import BaseModel
 
 from cqgen.console import warn
@@ -15,9 +16,9 @@ from cqgen.store.storage import write_text
 
 
 def write_data_set(folder: Path, splits: Mapping[str, Sequence[Story]], sources: Sequence[str]) -> None:
-    pyarrow, parquet = import_module("pyarrow"), import_module("pyarrow.parquet")
+    """Write a Parquet file for each split, and the card, into `folder`."""
     # Inferred types would differ between splits wherever one of them has only nulls or empty lists.
-    schema = pyarrow.schema(_arrow_type(Story, pyarrow))
+    schema = pyarrow.schema(_arrow_type(Story))
     files = {split: f"data/{split}.parquet" for split in splits}
     (folder / "data").mkdir(parents=True)
     for split, stories in splits.items():
@@ -28,19 +29,18 @@ def write_data_set(folder: Path, splits: Mapping[str, Sequence[Story]], sources:
         warn(f"the data set has no column for your own keys {', '.join(extra)}; --format jsonl keeps them")
 
 
-def _arrow_type(kind: Any, pyarrow: Any) -> Any:
+def _arrow_type(kind: Any) -> Any:
     origin, inner = get_origin(kind), [one for one in get_args(kind) if one is not NoneType]
     if origin in (Annotated, Union, UnionType):
-        return _arrow_type(inner[0], pyarrow)
+        return _arrow_type(inner[0])
     if origin is Literal:
-        return _arrow_type(type(inner[0]), pyarrow)
+        return _arrow_type(type(inner[0]))
     if origin is tuple:
-        return pyarrow.list_(_arrow_type(inner[0], pyarrow))
+        return pyarrow.list_(_arrow_type(inner[0]))
     if issubclass(kind, BaseModel):
-        return pyarrow.struct({n: _arrow_type(f.annotation, pyarrow) for n, f in kind.model_fields.items()})
-    return {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64(), bool: pyarrow.bool_()}[
-        kind
-    ]
+        return pyarrow.struct({n: _arrow_type(f.annotation) for n, f in kind.model_fields.items()})
+    plain = {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64(), bool: pyarrow.bool_()}
+    return plain[kind]
 
 
 def _unknown_keys(value: Any) -> Iterator[str]:

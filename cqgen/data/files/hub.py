@@ -30,7 +30,7 @@ def is_hub_name(source: str) -> bool:
 
 
 def source_rows(source: str, required: Names, optional: Names = ()) -> list[Row]:
-    """The rows of a file or of a hub data set. A data set with several splits needs `:split`."""
+    """Read the rows of a file or of a hub data set. A data set with several splits needs `:split`."""
     if not is_hub_name(source):
         return read_rows(local_path(source), required, optional)
 

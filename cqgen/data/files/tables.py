@@ -43,7 +43,7 @@ class Row:
         return f"{self.source}, {self.place}"
 
     def text(self, column: str) -> str:
-        """The cell as stripped text; empty where it is absent or null."""
+        """Return a cell as stripped text, which is empty where the cell is absent or null."""
         value = self.cells.get(column)
         if isinstance(value, list | dict):
             raise self.error(f"{column!r} holds a list or mapping; give one piece of text")
@@ -53,7 +53,7 @@ class Row:
         return InputError(f"{self.where}: {problem}")
 
     def build(self, model: type[_Model], fields: Mapping[str, Any]) -> _Model:
-        """A record from this row's `fields`, or an error that names the row and the first faulty field."""
+        """Validate `fields` as a `model`. An error names this row and the first faulty field."""
         try:
             return model.model_validate(fields)
         except ValidationError as error:
@@ -90,12 +90,14 @@ class Columns:
         }
 
     def found_in(self, names: Iterable[Any]) -> set[str]:
+        """Return the required columns that occur among `names`."""
         return {self._known.get(_name_key(name), "") for name in names}.intersection(self.required)
 
     def all_in(self, names: Iterable[Any]) -> bool:
         return len(self.found_in(names)) == len(self.required)
 
     def rename(self, names: Iterable[Any], where: str) -> list[str]:
+        """Return `names` with each known one in our spelling. `where` starts an error."""
         given = [cell_text(name) for name in names]
         keys = [_name_key(name) for name in given]
         first: dict[str, str] = {}
@@ -112,7 +114,7 @@ class Columns:
         return renamed
 
     def row(self, source: str, place: str, record: Any) -> Row:
-        """A row from a mapping, which must have the required keys."""
+        """Make a row from a mapping, which must have the required keys."""
         where = f"{source}, {place}"
         if not isinstance(record, Mapping):
             wanted = ", ".join(self.required)
@@ -125,13 +127,14 @@ class Columns:
         return Row(source, place, dict(zip(names, record.values(), strict=True)))
 
     def lacking(self, names: Sequence[Any], kind: str) -> str:
+        """Word the error for required columns that are not among `names`."""
         missing = " or ".join(repr(name) for name in self.required if name not in self.found_in(names))
         seen = [str(name)[:30] for name in names[:12]]
         return f"no {missing} {kind} among {seen}; add or rename it"
 
 
 def read_rows(path: Path, required: Names, optional: Names = ()) -> list[Row]:
-    """Every row that is not empty. The header is the first row that names the `required` columns."""
+    """Read a file's rows that are not empty. The header is the first row with the `required` columns."""
     columns = Columns(required, optional)
     data = documents.read_bytes(path)
     if data.startswith(b"PK\x03\x04"):
@@ -150,7 +153,7 @@ def read_rows(path: Path, required: Names, optional: Names = ()) -> list[Row]:
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
-    """A YAML or JSON file that holds one mapping. `yes` and `no` stay text, for the schema to interpret."""
+    """Read a YAML or JSON file of one mapping. `yes` and `no` stay text, for the schema to interpret."""
     text = documents.decode(documents.read_bytes(path), path)
     if documents.looks_like_json(text) and text.lstrip().startswith("{"):
         values = [value for _, value in documents.json_values(text, path)]
@@ -272,16 +275,18 @@ def _workbook_rows(data: bytes, path: Path, columns: Columns) -> list[Row]:
     return rows
 
 
+def _check_unpacked(size: int, path: Path) -> None:
+    if size > documents.MAX_FILE_BYTES:
+        raise InputError(f"{path} unpacks to more than {documents.MAX_FILE_BYTES >> 20} MiB; split it")
+
+
 def _sheets(data: bytes, path: Path) -> dict[str, list[list[str]]]:
     from openpyxl import load_workbook
 
     sheets: dict[str, list[list[str]]] = {}
     cells = 0
     try:
-        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > (
-            documents.MAX_FILE_BYTES
-        ):
-            raise InputError(f"{path} unpacks to more than {documents.MAX_FILE_BYTES >> 20} MiB; split it")
+        _check_unpacked(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), path)
         # openpyxl warns of styles and extensions that it skips, none of which bear on the cells.
         with warnings.catch_warnings(action="ignore"):
             for sheet in load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
@@ -302,14 +307,13 @@ def _sheets(data: bytes, path: Path) -> dict[str, list[list[str]]]:
 
 
 def _parquet_rows(data: bytes, path: Path, columns: Columns) -> list[Row]:
-    from importlib import import_module
+    import pyarrow
+    from pyarrow import parquet
 
-    pyarrow, parquet = import_module("pyarrow"), import_module("pyarrow.parquet")
     try:
         file = parquet.ParquetFile(pyarrow.BufferReader(data))
-        size = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
-        if size > documents.MAX_FILE_BYTES:
-            raise InputError(f"{path} unpacks to more than {documents.MAX_FILE_BYTES >> 20} MiB; split it")
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        _check_unpacked(sum(group.total_byte_size for group in groups), path)
         records = file.read().to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file ({error}); fetch it again") from None

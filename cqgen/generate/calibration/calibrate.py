@@ -81,7 +81,7 @@ def calibrate(settings: CalibrateSettings, out: Path) -> dict[str, Any]:
 
 
 def rates(chosen: Sequence[Site], sound: Sequence[Story], findings: Findings) -> dict[str, Any]:
-    """The rates of the three checks that are told the label.
+    """Compute the catch and false-alarm rates of the three checks that are told the label.
 
     A defect is caught by its own check alone. A sound value raises a false alarm by failing any.
     """
@@ -123,7 +123,7 @@ def rates(chosen: Sequence[Site], sound: Sequence[Story], findings: Findings) ->
 
 
 def blind_rates(chosen: Sequence[Site], sound: Sequence[Story], findings: Findings) -> dict[str, Any]:
-    """The rates of the blind reading alone, and of all four checks, which together decide a label."""
+    """Compute the rates of the blind reading alone, and of all four checks together."""
     defects = [(site.story.cluster, findings[site.id][site.index]) for site in chosen]
     missing = [case for site, case in zip(chosen, defects, strict=True) if site.kind == "missing"]
     values = [(story.cluster, finding) for story in sound for finding in findings[story.id]]

@@ -16,19 +16,20 @@ SHIPPED = Path(__file__).with_name("calibrations.json")
 
 
 def key(run: Run, prompts: Prompts) -> str:
-    """Rates belong to the exact weights together with the prompts or thresholds that they ran under."""
+    """Hash what the rates depend on: the checker's weights, and its prompts or thresholds."""
     models = run.manifest.models
     method = (models["finder"], RULES) if "finder" in models else prompts.fingerprint("check_")
     return digest(models["checker"], method)
 
 
 def remember(run: Run, prompts: Prompts, rates: dict[str, Any]) -> None:
+    """Keep these rates in the user's cache, for later runs with the same checker."""
     with closing(Cache()) as cache:
         cache.put(f"calibration-{key(run, prompts)}", rates)
 
 
 def recall(run: Run, prompts: Prompts) -> dict[str, Any] | None:
-    """The user's latest calibration of this run's checker, else the shipped one, else None."""
+    """Return the user's latest calibration of this run's checker, else the shipped one, else None."""
     wanted = key(run, prompts)
     with closing(Cache()) as cache:
         own = cache.get(f"calibration-{wanted}")

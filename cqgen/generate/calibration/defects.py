@@ -34,7 +34,7 @@ class Site:
 
 
 def sites(stories: Sequence[Story], each: int, seed: int) -> list[Site]:
-    """Up to `each` sites of each kind, spread over as many stories as possible."""
+    """Pick up to `each` values for each kind of defect, spread over as many stories as possible."""
     twins: dict[tuple[str, str], list[tuple[Story, Value]]] = defaultdict(list)
     for story in stories:
         for value in story.values:
@@ -74,7 +74,7 @@ def _can_take(site: Site) -> bool:
 
 
 def planted(site: Site, outright: str | None = None) -> Story:
-    """The story with its defect. An explicit one needs `outright`, a line that states the value."""
+    """Return the story with its defect. An explicit one needs `outright`, a line that states the value."""
     turns = list(site.story.turns)
     evidence = site.value.evidence
     if site.kind == "missing":

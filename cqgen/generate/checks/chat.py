@@ -88,7 +88,7 @@ def _unusable(reply: Reply) -> str:
 
 
 def check_request(story: Story, step: str, vote: int, prompts: Prompts) -> Request:
-    """Step `check` is told the labels, and step `blind` is not."""
+    """Build the request that checks a story. Step `check` is told the labels; step `blind` is not."""
     told = step == "check"
     # The blind template is never handed the attitudes, so not even an overridden one can leak them.
     fields = {"statement", "options", "speaker"} | ({"attitude"} if told else set())

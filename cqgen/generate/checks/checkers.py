@@ -30,7 +30,7 @@ def open_checker(
 
 
 def trained_on(settings: CheckerSettings, statements: Iterable[str]) -> list[str]:
-    """Those of the statements that were in the checker's training data, reworded or not."""
+    """Return the statements that were in the checker's training data, reworded or not."""
     training = training_of(settings.checker)
     return overlap(training.statements, statements) if training else []
 
@@ -40,6 +40,7 @@ def is_english(language: str) -> bool:
 
 
 def require_language(settings: CheckerSettings, languages: Iterable[str]) -> None:
+    """Refuse the default checker for stories that are not in English."""
     others = sorted(name for name in languages if not is_english(name))
     if others and settings.checker.name == READER:
         raise InputError(

@@ -48,11 +48,11 @@ Findings = dict[str, list[Finding]]
 
 class Checker(Protocol):
     def check(self, stories: Sequence[Story], votes: range = range(1), blind: bool = True) -> list[Findings]:
-        """One set of findings for each vote cast. A deterministic checker casts only vote 0."""
+        """Check the stories, and return the findings of each vote. A deterministic checker casts only 0."""
 
 
 def with_overlap(finding: Finding, story: Story, value: Value) -> Finding:
-    """Fail implicitness where the statement's own words occur, whatever the judge said."""
+    """Mark a value as stated outright where the statement's own words occur, whatever the checker said."""
     limit = max(2, min(SHARED_RUN, longest_shared_run(value.statement, value.statement)))
     if longest_shared_run(value.statement, " ".join(turn.text for turn in story.turns)) < limit:
         return finding
@@ -64,7 +64,7 @@ def with_overlap(finding: Finding, story: Story, value: Value) -> Finding:
 
 
 def by_majority(votes: Sequence[Finding]) -> Finding:
-    """A check is decided by more than half of all votes; an unusable vote is for neither side."""
+    """Join votes into one finding. A check needs more than half of all votes, unusable ones included."""
     decided: dict[str, object] = {}
     for check in CHECKS:
         side, count = Counter(getattr(vote, check) for vote in votes).most_common(1)[0]
@@ -89,6 +89,7 @@ def by_majority(votes: Sequence[Finding]) -> Finding:
 
 
 def tally(votes: Sequence[Findings]) -> Findings:
+    """Join the votes on every value of every story by majority."""
     return {
         story: [by_majority(cast) for cast in zip(*(vote[story] for vote in votes), strict=True)]
         for story in votes[0]
@@ -96,7 +97,7 @@ def tally(votes: Sequence[Findings]) -> Findings:
 
 
 def reasons(finding: Finding, required: Sequence[str] = CHECKS) -> list[str]:
-    """Why a value is no label, in words that serve a person and a repairing writer alike."""
+    """Say why a value failed, in words for both a person and the writer that repairs it."""
     said = {
         "incorporated": "missing: no turn shows it",
         "consistent": f"contradicted in turns {list(finding.contradicted_in)}",
@@ -115,7 +116,7 @@ def checks_of(finding: Finding) -> Checks:
 
 
 def labelled(story: Story, findings: Sequence[Finding], required: Sequence[str]) -> Story:
-    """The story with only the values that passed; the others move to `dropped`."""
+    """Return the story with only the values that passed; the others move to `dropped`."""
     kept, dropped = [], []
     for value, finding in zip(story.values, findings, strict=True):
         checked = value.model_copy(update={"checks": checks_of(finding), "evidence": finding.shown_in})
@@ -127,7 +128,7 @@ def labelled(story: Story, findings: Sequence[Finding], required: Sequence[str])
 
 
 def finding_rows(story: Story, findings: Sequence[Finding]) -> list[dict[str, object]]:
-    """Findings as history.jsonl keeps them, each beside the value that it concerns."""
+    """Return findings as history.jsonl keeps them, each beside the value that it concerns."""
     return [
         value.model_dump(include={"statement", "speaker", "attitude"}) | finding.model_dump()
         for value, finding in zip(story.values, findings, strict=True)

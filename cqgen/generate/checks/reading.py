@@ -118,7 +118,7 @@ def can_confirm(statement: Statement) -> bool:
 
 
 def judge(value: Value, reading: Reading) -> Finding:
-    """The verdicts on a value that follow from a reading."""
+    """Compare the reader's reading with a value's label, and return the verdicts."""
     found = Finding(implicit=not reading.stated, stated_in=reading.stated)
     if reading.topic is None or reading.options is None or None in reading.sides.values():
         return found.model_copy(update={"note": "The turns on this statement are too long for an NLI model."})

@@ -25,8 +25,8 @@ Drafts = dict[str, Story | str]
 
 
 class Writer(Protocol):
-    def write(self, plans: Sequence[Plan]) -> Drafts: ...
+    def write(self, plans: Sequence[Plan]) -> Drafts:
+        """Write the first story of each plan."""
 
-    def revise(
-        self, step: Literal["repair", "twin"], round_: int, revisions: Sequence[Revision]
-    ) -> Drafts: ...
+    def revise(self, step: Literal["repair", "twin"], round_: int, revisions: Sequence[Revision]) -> Drafts:
+        """Rewrite the turns on each revision's faulty values."""

@@ -31,7 +31,7 @@ class Lines:
         self._settings = settings
 
     def small_talk(self, plan: Plan) -> list[Request]:
-        """Enough exchanges to bring a story to about its least length, beside those on its values."""
+        """Build requests for enough small talk to bring a story to about its least length."""
         taken = _WORDS["opener"] * len(plan.devices) + _WORDS["line"] * len(plan.values)
         needed = max(round((self._settings.words[0] - taken) / _WORDS["small talk"]), 1)
         topics = cycle(rng_for("topics", self._settings.seed, plan.id).sample(_TOPICS, len(_TOPICS)))
@@ -44,14 +44,14 @@ class Lines:
         ]
 
     def openers(self, plan: Plan) -> dict[str, Request]:
-        """For each statement, a question that brings it up. Twins share it."""
+        """Build, by statement, a request for a question that brings it up. Twins share the question."""
         return {
             statement: self._request(f"{plan.id}/opener/{n}", "opener", "opener", {}, statement=statement)
             for n, statement in enumerate(plan.devices)
         }
 
     def candidates(self, key: str, step: str, value: Value) -> list[Request]:
-        """Several tries at a line that shows the value's attitude."""
+        """Build several requests for a line that shows the value's attitude."""
         leaning, statement = leaning_of(value, value.attitude), value.statement
         if leaning is None:
             # On a scale with no for and against, the option is itself the opinion.
@@ -78,7 +78,7 @@ class Lines:
 
 
 def spoken(reply: str) -> list[str]:
-    """A reply's lines of speech, without names, quotation marks or an unfinished last sentence."""
+    """Return a reply's lines of speech, without names, quotation marks or an unfinished last sentence."""
     lines = []
     for line in reply.rpartition("Says:")[2].strip().partition("\n\n")[0].splitlines():
         if not line.startswith("View:"):

@@ -123,7 +123,7 @@ def _frame(plan: Plan, talk: Sequence[Sequence[str]], openers: dict[str, str]) -
 
 
 def trial(key: str, line: str, value: Value) -> Story:
-    """A story of one line, in which the checker can look for the value."""
+    """Make a story of one line, in which the checker can look for the value."""
     aim = value.model_copy(update={"speaker": None, "evidence": ()})
     return Story(id=key, turns=(Turn(speaker="Speaker", text=line),), values=(aim,))
 

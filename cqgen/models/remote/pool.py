@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
-from cqgen.models.remote.lanes import Inbox
+from cqgen.models.remote.interleave import Inbox
 
 T = TypeVar("T")
 Job = Callable[[threading.Event], T]
@@ -16,12 +16,12 @@ def in_flight(jobs: Iterable[Job[T]], width: int, halted: Callable[[], bool], se
 
     A job starts only after the caller has dealt with an earlier result, so a kill loses at most `width`.
     Once `halted()` or a job raises, the jobs under way are still awaited: they are paid for.
-    Lanes that name the same server and width share that width, and each must read its results to the end.
+    Interleaved callers with the same server and width share that width. Each must read all its results.
     """
     caller = _Caller(jobs, halted)
     pool = _Pool(width)
-    if lanes := caller.inbox.lanes:
-        pool = lanes.shared.setdefault((server, width), pool)
+    if group := caller.inbox.group:
+        pool = group.shared.setdefault((server, width), pool)
     pool.line.append(caller)
     try:
         pool.fill()
@@ -52,7 +52,7 @@ class _Caller(Generic[T]):
         self.fatal: Exception | None = None
 
     def wants_more(self) -> bool:
-        if self.fatal or self._halted() or (self.inbox.lanes and self.inbox.lanes.stopping):
+        if self.fatal or self._halted() or (self.inbox.group and self.inbox.group.stopping):
             self.stop.set()
         return self._next is not None and not self.stop.is_set()
 

@@ -17,7 +17,7 @@ from cqgen.errors import CqgenError
 from cqgen.generate.check import check
 from cqgen.generate.pipeline import generate
 from cqgen.generate.settings import CheckSettings, GenerateSettings
-from cqgen.models.remote.lanes import overlap
+from cqgen.models.remote.interleave import interleave
 from cqgen.models.remote.pool import in_flight
 from cqgen.store.runs import read_manifest
 from cqgen.store.storage import read_rows, write_json
@@ -191,7 +191,7 @@ def test_kills_and_interrupts_give_the_stories_of_an_uninterrupted_run(tmp_path,
 
 
 @given(st.lists(st.lists(st.integers(0, 3), max_size=3), max_size=8), st.integers(1, 4), st.integers(1, 3))
-def test_any_pattern_of_requests_is_answered_whole_and_in_order(items, lanes, width):
+def test_any_pattern_of_requests_is_answered_whole_and_in_order(items, at_once, width):
     def work(waves):
         return [
             sorted(in_flight([lambda _, n=n: n for n in range(size)], width, lambda: False, "server"))
@@ -199,11 +199,11 @@ def test_any_pattern_of_requests_is_answered_whole_and_in_order(items, lanes, wi
         ]
 
     saved = []
-    overlap(items, work, saved.append, lanes)
+    interleave(items, work, saved.append, at_once)
     assert saved == [[list(range(size)) for size in waves] for waves in items]
 
 
-def test_lanes_are_unwound_when_a_result_cannot_be_saved():
+def test_coroutines_are_unwound_when_a_result_cannot_be_saved():
     unwound, over = [], threading.Event()
 
     def work(item):
@@ -218,6 +218,6 @@ def test_lanes_are_unwound_when_a_result_cannot_be_saved():
         raise OSError("the disk is full")
 
     with pytest.raises(OSError, match="disk is full"):
-        overlap(range(3), work, save, 3)
+        interleave(range(3), work, save, 3)
     over.set()
     assert unwound == [0, 1, 2]
