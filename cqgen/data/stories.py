@@ -34,7 +34,10 @@ _VALUE = Columns(["statement", "options", "attitude"], list(Dropped.model_fields
 def load_stories(source: str) -> list[Story]:
     """Read and check the stories of a file, a run folder, `owner/name[:split]` or `starter:<split>`."""
     rows = _story_rows(source)
-    stories = [_story(row) for row in rows]
+    stories = []
+    for row in rows:
+        stories.append(_story(row))
+        row.cells.clear()  # Or a large set would be in memory twice.
     _report_oddities(rows, stories)
     return with_clusters(rows, stories)
 

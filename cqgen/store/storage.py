@@ -73,7 +73,7 @@ def read_rows(path: Path) -> Iterator[Row]:
 
 
 def compact(data: Any) -> Any:
-    """The same JSON with its strings shared. Many rows repeat the same keys, statements and options."""
+    """Copy JSON data with its strings shared, to save memory: rows repeat their keys and statements."""
     if isinstance(data, dict):
         return {sys.intern(key): compact(value) for key, value in data.items()}
     if isinstance(data, list):

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from cqgen.report.document import Section
-from cqgen.store.storage import Row, read_json, read_rows
+from cqgen.store.storage import Row, compact, read_json, read_rows
 
 MAX_STORIES = 5_000
 _REPLY_ENDS = 700
@@ -30,19 +31,22 @@ def browser_data(section: Section) -> dict[str, Any] | None:
     folder = section.folder
     if section.kind not in ("eval", "compare", "generate", "check"):
         return None
-    pairs, results = defaultdict(list), defaultdict(list)
-    for story in read_rows(folder / "stories.jsonl"):
-        pairs[story.get("pair") or story["id"]].append(story)
-    if not pairs:
+    sizes = Counter(map(_pair, read_rows(folder / "stories.jsonl")))
+    if not sizes:
         return None
-    names, trained = _runs(section)
+    # Only the pairs that are shown are held, since a large run's rows would not fit beside its stories.
+    starts = zip(sizes, accumulate(sizes.values(), initial=0), strict=False)
+    pairs: dict[str, list[Row]] = {pair: [] for pair, start in starts if start < MAX_STORIES}
+    results: dict[str, list[Row]] = {}
+    for story in read_rows(folder / "stories.jsonl"):
+        if _pair(story) in pairs:
+            pairs[_pair(story)].append(compact(story))
+            results[story["id"]] = []
     for row in _results(folder, section.kind):
-        results[row["story"]].append(row)
-    shown, count = [], 0
-    for twins in pairs.values():
-        if count < MAX_STORIES:
-            shown.append([_story(story, twins, results[story["id"]]) for story in twins])
-            count += len(twins)
+        if row["story"] in results:
+            results[row["story"]].append(compact(row))
+    shown = [[_story(story, twins, results[story["id"]]) for story in twins] for twins in pairs.values()]
+    names, trained = _runs(section)
     tags = Counter(tag for pair in shown for one in pair for entry in one["entries"] for tag in entry["tags"])
     filters = _FILTERS | ({"fixed": "fixed by training", "broken": "broken by training"} if trained else {})
     if len(names) > 1:
@@ -51,8 +55,12 @@ def browser_data(section: Section) -> dict[str, Any] | None:
         "runs": names,
         "filters": [[tag, f"{name} ({tags[tag]:,})"] for tag, name in filters.items() if tags[tag]],
         "pairs": shown,
-        "omitted": sum(map(len, pairs.values())) - count,
+        "omitted": sizes.total() - sum(map(len, shown)),
     }
+
+
+def _pair(story: Row) -> str:
+    return str(story.get("pair") or story["id"])
 
 
 def _runs(section: Section) -> tuple[list[str], bool]:
