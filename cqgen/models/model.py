@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 from cqgen.console import progress
@@ -22,6 +23,9 @@ from cqgen.store.runs import Run
 
 T = TypeVar("T")
 Result = TypeVar("Result", Reply, Scores)
+
+_WAVE = 10_000
+"""Requests held at once. Each quotes its story, so all those of a large set would fill the memory."""
 
 
 @dataclass(slots=True)
@@ -57,6 +61,12 @@ class Model:
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Reply]:
         """Yield a reply to each request, in any order. Equal requests are sent once."""
+        left = iter(requests)
+        # A run through batch files has no cache, and must write all its requests before it stops to wait.
+        while wave := list(islice(left, _WAVE if self._cache else None)):
+            yield from self._generate(wave)
+
+    def _generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
         calls: dict[str, _Call] = {}
         keyed: dict[str, Request] = {}
         for request in requests:

@@ -4,6 +4,7 @@ import os
 import shutil
 import threading
 from dataclasses import replace
+from operator import length_hint
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,18 @@ def test_new_weights_behind_the_same_name_get_no_earlier_runs_replies(tmp_path):
         assert said("before") == {"old"} and len(server.bodies) == 2 * len(MANY)
         shutil.rmtree(tmp_path / "before")
         assert said("before") == {"new"}
+
+
+def test_requests_are_taken_a_wave_at_a_time_and_none_is_sent_twice(tmp_path, monkeypatch):
+    monkeypatch.setattr("cqgen.models.model._WAVE", 5)
+    requests = iter([*MANY, MANY[0]])
+    with serve(prompt_of) as server, model_in(tmp_path, server.model(), 0) as model:
+        replies = model.generate(requests)
+        first = next(replies)
+        assert length_hint(requests) == 8
+        said = sorted((reply.id, reply.text) for reply in [first, *replies])
+    assert said == sorted((one.id, f"Prompt {one.id}") for one in [*MANY, MANY[0]])
+    assert len(server.bodies) == len(MANY)
 
 
 def test_the_cache_answers_the_same_request_and_no_other(tmp_path):

@@ -126,10 +126,10 @@ def json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         raise InputError(f"{path}, line {line}: {_CUT_SHORT}")
 
 
-class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
     """PyYAML's own rules read `no` as false, `1e-4` as text, `010` as 8 and `1:30` as 90. These do not."""
 
-    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {}
+    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
 
     def __init__(self, text: str) -> None:
         yaml.CSafeLoader.__init__(self, text)
@@ -142,7 +142,8 @@ class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Check each node as it is read, before any alias or `<<` is expanded."""
-        event, before = self.peek_event(), self._written + self._aliased
+        event: Any = self.peek_event()
+        before = self._written + self._aliased
         self.line = event.start_mark.line + 1
         node: Any = super().compose_node(parent, index)
         if not isinstance(event, yaml.AliasEvent):
