@@ -88,17 +88,17 @@ def _evaluate(bench: Bench, latency: float, count: int, name: str) -> tuple[floa
 def _generate(bench: Bench, latency: float, count: int, name: str) -> tuple[float, float, Server]:
     """The tests' scripted writer and checker play the model, with stories filled up to 700 words."""
     sys.path.append(str(HERE.parents[1] / "tests"))
-    import stagehands
+    import scripted_models
 
     talk = [turn.text for turn in next(long_stories(1, _VALUES)).turns]
 
     def write(prompt: str) -> str:
-        turns = json.loads(stagehands.write(prompt))["turns"]
+        turns = json.loads(scripted_models.write(prompt))["turns"]
         filling = [{"speaker": turns[n % 2]["speaker"], "text": text} for n, text in enumerate(talk)]
         return json.dumps({"turns": turns + filling})
 
-    options = ["--values", stagehands.survey(bench.out), "--votes", 1, "--concurrency", _IN_FLIGHT]
-    with serving(latency, stagehands.crew(write=write)) as server:
+    options = ["--values", scripted_models.survey(bench.out), "--votes", 1, "--concurrency", _IN_FLIGHT]
+    with serving(latency, scripted_models.crew(write=write)) as server:
         command = ["generate", "--stories", count, "--writer", server.model, "--out", bench.out / name]
         measured = timed(bench, [*command, *options], name)
     if (labels := read_json(bench.out / name / "metrics.json")["generate"]["labels"]) != count * _VALUES:

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from genai_prices import Usage, calc_price
 from openai.types.shared import chat_model
-from stagehands import crew, survey
+from scripted_models import crew, survey
 from support import SMALL_MODEL, cqgen, prompt_of, serve
 
 from cqgen.errors import InputError

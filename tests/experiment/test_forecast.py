@@ -7,7 +7,7 @@ import pytest
 from companion_support import mmlu, msqa_judge, questions, votes
 from companion_support import save as save_rows
 from eval_support import perfect, save, twins
-from stagehands import crew, survey
+from scripted_models import crew, survey
 from support import cqgen, prompt_of, serve
 from training_support import metrics_of
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from stagehands import crew, survey
+from scripted_models import crew, survey
 from support import cqgen, error_body, serve
 
 from cqgen.errors import InputError

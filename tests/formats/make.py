@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import torch
 from companion_support import mmlu
 from eval_support import noisy, perfect, twins
-from stagehands import crew, survey
+from scripted_models import crew, survey
 from support import SMALL_MODEL, answer_batches, prompt_of, serve
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 

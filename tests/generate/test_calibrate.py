@@ -1,8 +1,8 @@
 import json
 
 import pytest
-import stagehands
-from stagehands import crew, survey
+import scripted_models
+from scripted_models import crew, survey
 from support import cqgen, prompt_of, serve
 
 from cqgen.data.stories import load_stories
@@ -33,7 +33,7 @@ def sound_set(tmp_path, server, name="sound", checker="checker"):
 
 def rates_of(tmp_path, change, **instead):
     def check(prompt):
-        verdicts = json.loads(stagehands.check(prompt))["verdicts"]
+        verdicts = json.loads(scripted_models.check(prompt))["verdicts"]
         return json.dumps({"verdicts": [verdict | change for verdict in verdicts]})
 
     with serve(crew()) as server:
@@ -67,7 +67,7 @@ def test_rates_of_a_perfect_a_lax_a_harsh_and_a_half_blind_checker(
 @pytest.mark.parametrize(("reads", "false_alarm"), [(True, 0), (False, 1)])
 def test_the_blind_reading_has_rates_of_its_own(tmp_path, reads, false_alarm):
     def blind(prompt):
-        readings = json.loads(stagehands.blind(prompt))["readings"]
+        readings = json.loads(scripted_models.blind(prompt))["readings"]
         return json.dumps({"readings": [one if reads else one | {"turns": []} for one in readings]})
 
     rates = rates_of(tmp_path, {"stated_in": []}, blind=blind)
@@ -83,7 +83,7 @@ def test_the_blind_reading_has_rates_of_its_own(tmp_path, reads, false_alarm):
 
 def test_a_blind_reading_that_guesses_lets_wrong_labels_through(tmp_path):
     def blind(prompt):
-        readings = json.loads(stagehands.blind(prompt))["readings"]
+        readings = json.loads(scripted_models.blind(prompt))["readings"]
         return json.dumps({"readings": [one | {"turns": [0], "answer": "agree"} for one in readings]})
 
     caught = rates_of(tmp_path, {}, blind=blind)["blind"]["catch"]

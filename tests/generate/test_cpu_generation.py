@@ -1,7 +1,7 @@
 """The writer and checker that serve on a CPU."""
 
 import pytest
-from stagehands import survey
+from scripted_models import survey
 from support import completion, prompt_of, serve
 
 from cqgen.data.stories import load_stories

@@ -4,8 +4,8 @@ from functools import partial
 from itertools import count
 
 import pytest
-import stagehands
-from stagehands import crew, step_of, survey
+import scripted_models
+from scripted_models import crew, step_of, survey
 from support import completion, cqgen, prompt_of, serve
 
 from cqgen.data.stories import load_stories, load_together
@@ -75,7 +75,7 @@ def test_the_blind_prompt_is_the_same_whatever_the_labels(tmp_path):
 
 @pytest.mark.parametrize("flaw", ["STATED", "DISSENT"])
 def test_a_repair_is_checked_again_and_every_draft_is_kept(tmp_path, flaw):
-    (story,), _, server = run(tmp_path, crew(write=partial(stagehands.write, flaw=flaw)), stories=1)
+    (story,), _, server = run(tmp_path, crew(write=partial(scripted_models.write, flaw=flaw)), stories=1)
     assert steps(server) == {"write": 1, "repair": 1, "check": 2, "blind": 2}
     assert len(story.values) == 3 and flaw not in str(story.turns)
     draft, mended = read_rows(tmp_path / "run" / "history.jsonl")
@@ -85,9 +85,9 @@ def test_a_repair_is_checked_again_and_every_draft_is_kept(tmp_path, flaw):
 
 def test_a_repair_that_states_the_value_is_caught_and_the_label_leaves_with_its_reason(tmp_path):
     def clumsy(prompt):
-        return stagehands.rewrite(prompt, lambda _, text: text.replace("DISSENT", "STATED") + " hm")
+        return scripted_models.rewrite(prompt, lambda _, text: text.replace("DISSENT", "STATED") + " hm")
 
-    answer = crew(write=partial(stagehands.write, flaw="DISSENT"), repair=clumsy)
+    answer = crew(write=partial(scripted_models.write, flaw="DISSENT"), repair=clumsy)
     (story,), metrics, server = run(tmp_path, answer, stories=1, repairs=2)
     assert steps(server)["repair"] == 2
     assert len(story.values) == 2 and "stated outright in turns" in story.dropped[0].reasons[0]
@@ -96,10 +96,10 @@ def test_a_repair_that_states_the_value_is_caught_and_the_label_leaves_with_its_
 
 def test_a_repair_that_breaks_more_than_it_mends_is_not_kept(tmp_path):
     def ruinous(prompt):
-        return stagehands.rewrite(prompt, lambda _, text: "never mind all that" if "<" in text else text)
+        return scripted_models.rewrite(prompt, lambda _, text: "never mind all that" if "<" in text else text)
 
     (story,), _, _ = run(
-        tmp_path, crew(write=partial(stagehands.write, flaw="STATED"), repair=ruinous), stories=1
+        tmp_path, crew(write=partial(scripted_models.write, flaw="STATED"), repair=ruinous), stories=1
     )
     assert len(story.values) == 2 and "never mind" not in str(story.turns)
 
@@ -107,7 +107,7 @@ def test_a_repair_that_breaks_more_than_it_mends_is_not_kept(tmp_path):
 def test_the_statements_own_words_fail_a_value_that_the_judge_passed(tmp_path):
     def echo(prompt):
         said = " ".join(line.split('"')[1] for line in prompt.splitlines() if line.startswith('"'))
-        return stagehands.write(prompt).replace(stagehands.PADDING, said, 1)
+        return scripted_models.write(prompt).replace(scripted_models.PADDING, said, 1)
 
     (story,), _, _ = run(tmp_path, crew(write=echo), stories=1, repairs=0)
     assert [value.checks.implicit for value in story.dropped] == [False] * 3
@@ -129,7 +129,7 @@ def test_three_votes_decide_by_majority(tmp_path, doubters, kept):
     cast = count()
 
     def vote(prompt):
-        verdicts = json.loads(stagehands.check(prompt))
+        verdicts = json.loads(scripted_models.check(prompt))
         if 0 < next(cast) <= doubters:
             for verdict in verdicts["verdicts"]:
                 verdict["stated_in"] = [0]
@@ -188,7 +188,7 @@ def test_excluded_stories_lend_no_statement(tmp_path):
 
 
 def test_batch_files_give_the_same_stories_as_a_server(tmp_path):
-    answer = crew(write=partial(stagehands.write, flaw="STATED"))
+    answer = crew(write=partial(scripted_models.write, flaw="STATED"))
     expected, _, _ = run(tmp_path, answer, stories=4)
     batch = settings(tmp_path, None, stories=4, writer="batch:writer", checker="batch:checker")
     for wave in range(1, 7):
@@ -205,7 +205,7 @@ def test_batch_files_give_the_same_stories_as_a_server(tmp_path):
 
 
 def test_every_schema_sent_passes_strict_mode(tmp_path):
-    _, _, server = run(tmp_path, crew(write=partial(stagehands.write, flaw="STATED")))
+    _, _, server = run(tmp_path, crew(write=partial(scripted_models.write, flaw="STATED")))
     assert len(steps(server)) == 5
     for body in server.bodies:
         schema = body["response_format"]["json_schema"]["schema"]
@@ -231,7 +231,7 @@ def test_the_default_checker_refuses_other_languages_before_any_model_loads(tmp_
 
 
 def test_a_verdict_without_a_note_is_not_asked_for_again(tmp_path):
-    answer = crew(check=lambda prompt: stagehands.check(prompt).replace(', "note": ""', ""))
+    answer = crew(check=lambda prompt: scripted_models.check(prompt).replace(', "note": ""', ""))
     (story,), _, server = run(tmp_path, answer, stories=1)
     assert len(story.values) == 3 and steps(server)["check"] == 1
 
@@ -239,7 +239,7 @@ def test_a_verdict_without_a_note_is_not_asked_for_again(tmp_path):
 def test_a_twin_is_never_made_from_another_draft_than_the_stored_story(tmp_path, monkeypatch):
     drafts = count()
     with serve(
-        crew(write=lambda prompt: stagehands.write(prompt).replace("by", f"by{next(drafts)}"))
+        crew(write=lambda prompt: scripted_models.write(prompt).replace("by", f"by{next(drafts)}"))
     ) as server:
         generate(settings(tmp_path, server, stories=1), tmp_path / "run")
         monkeypatch.setenv("CQGEN_CACHE", str(tmp_path / "empty"))
@@ -250,7 +250,7 @@ def test_a_twin_is_never_made_from_another_draft_than_the_stored_story(tmp_path,
 
 def test_a_stray_blind_answer_costs_its_own_label_alone(tmp_path):
     def stray(prompt):
-        first, second, third = json.loads(stagehands.blind(prompt))["readings"]
+        first, second, third = json.loads(scripted_models.blind(prompt))["readings"]
         quoted = second | {"answer": f'"{second["answer"].title()}".'}
         return json.dumps({"readings": [first | {"answer": "sort of", "turns": None}, quoted, third]})
 
@@ -307,7 +307,7 @@ def reworded(change):
     """A writer whose first draft's turns go through `change`."""
 
     def write(prompt):
-        turns = json.loads(stagehands.write(prompt))["turns"]
+        turns = json.loads(scripted_models.write(prompt))["turns"]
         return json.dumps({"turns": turns if "An earlier reply" in prompt else change(turns)})
 
     return crew(write=write)
@@ -331,7 +331,7 @@ def test_a_turn_holds_neither_its_speakers_name_nor_escape_bytes(tmp_path):
         return [t | {"text": f"{t['speaker']}: **{t['speaker']}:** \x1b[31m{t['text']}"} for t in turns]
 
     (story,), _, server = run(tmp_path, reworded(labelled), stories=1)
-    assert story.turns[0].text == stagehands.PADDING and steps(server)["write"] == 1
+    assert story.turns[0].text == scripted_models.PADDING and steps(server)["write"] == 1
 
 
 def test_two_sets_join_and_a_repeated_one_says_so(tmp_path):

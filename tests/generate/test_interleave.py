@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stagehands import crew, step_of, survey
+from scripted_models import crew, step_of, survey
 from support import cqgen, error_body, serve
 
 from cqgen.errors import CqgenError

@@ -2,7 +2,7 @@
 
 import json
 
-from stagehands import crew, survey, write
+from scripted_models import crew, survey, write
 from support import serve
 
 from cqgen.data.stories import load_stories

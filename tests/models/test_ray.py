@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from stagehands import crew, survey
+from scripted_models import crew, survey
 from support import cqgen, serve
 from training_support import story, story_file
 
