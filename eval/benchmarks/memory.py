@@ -28,7 +28,7 @@ def against_the_forecast(bench: Bench) -> Iterator[Result]:
         out = bench.out / f"memory-{number}"
         write_json(config := out.with_suffix(".json"), settings)
         forecast = forecast_training(shape.parse(settings)).peak_gib
-        peak = timed(bench, ["train", kind, "--config", config, "--out", out], out.name)[1] / 1024
+        peak = timed(bench, ["train", kind, stories, "--config", config, "--out", out], out.name)[1] / 1024
         work = f"Forecast of {kind.upper()}'s memory, {str(settings['model']).rpartition('/')[2]}"
         error = forecast / peak - 1
         cells = f"{forecast:.1f} GiB", f"measured: {peak:.1f} GiB", f"{error:+.0%}"
