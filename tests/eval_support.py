@@ -5,8 +5,12 @@ import re
 
 from support import prompt_of, serve
 
+from cqgen.domain.records import Story
+from cqgen.eval.catalogue import tasks_for
+from cqgen.eval.controls import story_queries
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
+from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import read_rows, write_rows
 
@@ -49,6 +53,16 @@ def twins(pairs=10):
         for pair in range(pairs)
         for side in "ab"
     ]
+
+
+def task_on(stories, name="ad", **settings):
+    stories = [Story.model_validate(one) for one in stories]
+    given = {"stories": "-", "model": "batch:m", "judge": "batch:j", "tasks": name, "mode": "direct"}
+    return tasks_for(stories, stories, EvalSettings.parse(given | settings), Prompts())[name]
+
+
+def queries(task):
+    return story_queries(task, EvalSettings.parse(task.settings))
 
 
 def save(folder, stories, name="stories.jsonl"):

@@ -2,7 +2,10 @@
 
 from cqgen.domain.records import Story
 from cqgen.models.local.transformers import TransformersBackend
+from cqgen.prompts import Prompts
 from cqgen.store.storage import read_json, write_rows
+from cqgen.tasks import task_class
+from cqgen.train.data.questions import questions_of
 
 OPTIONS = ["agree", "neither", "disagree"]
 
@@ -26,6 +29,11 @@ def story(number, values=2, **fields):
             **fields,
         }
     )
+
+
+def questions(stories, names=("ad", "vs"), **settings):
+    tasks = [task_class(name)(stories, {"seed": 0} | settings, Prompts()) for name in names]
+    return [question for one in stories for question in questions_of(one, tasks)]
 
 
 def with_failed_check(whole, index=0):

@@ -8,17 +8,20 @@ from cqgen.data.splits import overlap
 from cqgen.domain.records import Checks, Story
 from cqgen.eval.settings import EvalSettings
 from cqgen.models.training import training_of
-from cqgen.report.wording import task_name
+from cqgen.report.wording import ANY_REPLY_COUNTS, task_name
+from cqgen.tasks import TASKS, task_class
 
 _LITTLE_MASS = 0.1
 _MANY_UNREAD = 0.1
 
 
 def before_asking(settings: EvalSettings, stories: Sequence[Story]) -> list[str]:
+    """Return warnings about the stories, the adapter, and settings that have no effect."""
     return [*_failed_checks(stories), *_adapter(settings, stories), *_idle_settings(settings)]
 
 
 def about_results(metrics: Mapping[str, Any]) -> Iterator[str]:
+    """Yield warnings about what a run's metrics.json shows."""
     for task, summary in metrics.items():
         name, status, items = task_name(task), summary["status"], summary["items"]
         if summary.get("label_mass", 1) < _LITTLE_MASS:
@@ -34,7 +37,7 @@ def about_results(metrics: Mapping[str, Any]) -> Iterator[str]:
             yield f"{name}: {count} of {items} prompts have no reply, and are left out."
         if count := summary.get("criteria", {}).get("unscored"):
             yield f"{name}: {count} criteria got no usable verdict, and are left out."
-        judged = task in ("msqa", "rubric")
+        judged = task in ANY_REPLY_COUNTS
         cut, unclear = (
             ("are judged as they stand", "not attempted") if judged else ("count as wrong", "wrong")
         )
@@ -97,19 +100,10 @@ def _adapter(settings: EvalSettings, stories: Sequence[Story]) -> Iterator[str]:
 
 
 def _idle_settings(settings: EvalSettings) -> Iterator[str]:
-    needs = {
-        "shots": "ad",
-        "word_labels": "ad",
-        "free_form": "ad",
-        "every_order": "ad",
-        "hard_distractors": "vs",
-        "hide_count": "vs",
-        "distractors": "vs",
-        "vs_formula": "vs",
-    }
-    for name, task in needs.items():
-        if getattr(settings, name) != EvalSettings.model_fields[name].default and task not in settings.tasks:
-            yield f"The setting {name} has no effect: it applies to task {task}."
+    for task in TASKS:
+        for name in () if task in settings.tasks else task_class(task).own_settings:
+            if getattr(settings, name) != EvalSettings.model_fields[name].default:
+                yield f"The setting {name} has no effect: it applies to task {task}."
     if settings.hard_distractors and settings.distractors == "paper":
         yield "The setting hard_distractors has no effect: it applies to matched distractors."
     if settings.free_form and settings.chosen_mode != "reason":

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from cqgen.eval.benchmark import IN_DENOMINATOR, OUTSIDE, Benchmark, scored
 from cqgen.stats.intervals import contrast, estimate
 from cqgen.store.storage import Row
+from cqgen.tasks.benchmark import IN_DENOMINATOR, OUTSIDE, Benchmark, scored
 
 ASKED_CONTROLS = ("no_story", "wrong_story")
 
 
 def summarise(task: Benchmark, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
-    counted = scored(rows)
+    """Return a task's scores, slices and controls, from its graded items and controls."""
+    counted, own = scored(rows), task.summary(rows, controls)
     shown = (task.headline, *task.slice_metrics)
     summary: dict[str, Any] = _scores(task, rows) | {
         "headline": task.headline,
@@ -25,17 +26,18 @@ def summarise(task: Benchmark, rows: Sequence[Row], controls: Sequence[Row]) -> 
             }
             for field in task.slices
         },
-        "controls": task.baselines(counted) if counted else {},
+        "controls": own.pop("controls", {}),
     }
     for name in ASKED_CONTROLS:
         if part := [row for row in controls if row["control"] == name]:
             summary["controls"][name] = _scores(task, part) | {"lead": _lead(task, counted, scored(part))}
     if masses := [_label_mass(row) for row in counted if "logprobs" in row and row["finish"] == "stop"]:
         summary["label_mass"] = fmean(masses)
-    return summary | task.details(counted, controls) | task.tallies(rows)
+    return summary | own
 
 
 def sliced(rows: Sequence[Row], field: str) -> dict[str, list[Row]]:
+    """Group rows by their value of `field`, in sorted order."""
     parts = defaultdict(list)
     for row in rows:
         parts[row[field] or "none"].append(row)
@@ -51,7 +53,7 @@ def _scores(task: Benchmark, rows: Sequence[Row]) -> dict[str, Any]:
         "clusters": len({row["cluster"] for row in counted}),
         "status": {name: seen[name] for name in (*IN_DENOMINATOR, *filter(seen.get, OUTSIDE))},
         "asked_again": sum("asked_again" in row for row in rows),
-    } | {name: estimate(metric, counted) for name, metric in task.metrics.items()}
+    } | task.estimates(counted)
 
 
 def _lead(task: Benchmark, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any] | None:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.console import note, warn
-from cqgen.eval import cautions, follow_up
+from cqgen.eval import cautions
 from cqgen.eval.answers import CONTROLS, Answers
-from cqgen.eval.benchmark import Benchmark
+from cqgen.eval.benchmarks.companion import Companion
 from cqgen.eval.benchmarks.companion_settings import CompanionSettings
 from cqgen.eval.metrics import summarise
 from cqgen.eval.plan import plan_for
@@ -21,6 +21,7 @@ from cqgen.reader.reader import open_reader
 from cqgen.report.render.html import write_report
 from cqgen.store.runs import MANIFEST, Run, open_run, read_manifest
 from cqgen.store.storage import Row, read_rows, write_json, write_rows
+from cqgen.tasks.benchmark import Benchmark
 
 STORIES = "stories.jsonl"
 METRICS = "metrics.json"
@@ -40,7 +41,9 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
     specs = ({"model": settings.model} if settings.model else {}) | plan.judges
     # A judged companion has no such setting: whatever it replies is its answer.
     ask_again = Prompts(settings.prompts) if getattr(settings, "ask_again", False) else None
-    inputs = plan.inputs | (follow_up.inputs(ask_again) if ask_again else {})
+    inputs = dict(plan.inputs)
+    if ask_again and (own := ask_again.fingerprint("ask_again")) != Prompts().fingerprint("ask_again"):
+        inputs["the follow-up prompt"] = own
     with open_run(out, "eval", settings, inputs) as run, ExitStack() as stack:
         cluster = stack.enter_context(open_cluster(settings.ray, specs))
         # Opening a model loads no weights. It does refuse one that is not the model of the earlier rows.
@@ -49,15 +52,16 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
             for role, spec in sharing_the_gpu(specs).items()
         }
         judges = {role: models[role] for role in plan.judges}
-        extra = plan.asks.controls
+        extra = sum("control" in query.row for query in plan.queries.values())
         controls = f" and {extra} controls" if extra else ""
         stories = f" on {len(plan.stories)} stories" if plan.stories else ""
-        note(f"eval: {len(plan.asks) - extra} items{controls}{stories}, in mode {settings.mode}")
+        note(f"eval: {len(plan.queries) - extra} items{controls}{stories}, in mode {settings.mode}")
         _caution(run, plan.notes)
         for task in plan.tasks.values():
-            task.prepare(run, judges)
+            if isinstance(task, Companion):
+                task.prepare(run, judges)
             _caution(run, task.notes)
-        answers = Answers(run, plan.tasks, plan.asks, ask_again)
+        answers = Answers(run, plan, ask_again)
         if isinstance(settings, EvalSettings) and settings.model.is_reader:
             answers.read(open_reader(models["model"], settings.finder or ModelSpec(name=FINDER), run))
         else:
@@ -80,8 +84,8 @@ def _with_finished_controls(
     for name, control in _CONTROL_SETTINGS.items():
         if earlier.get(name) and name in type(settings).model_fields and not getattr(settings, name):
             wider = settings.model_copy(update={name: earlier[name]})
-            asks = plan_for(wider).asks
-            if all(key in done for key, ask in asks.items() if ask.row.get("control") in control):
+            queries = plan_for(wider).queries
+            if all(key in done for key, query in queries.items() if query.row.get("control") in control):
                 settings = wider
     return settings
 
@@ -89,6 +93,7 @@ def _with_finished_controls(
 def write_metrics(
     run: Run, tasks: Mapping[str, Benchmark], rows: Sequence[Row], controls: Sequence[Row]
 ) -> dict[str, Any]:
+    """Write metrics.json, warn about what it shows, and return its content."""
     metrics = {
         name: summarise(task, *([row for row in part if row["task"] == name] for part in (rows, controls)))
         for name, task in tasks.items()

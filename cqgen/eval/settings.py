@@ -1,12 +1,13 @@
 """What `cqgen eval` can be told."""
 
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from cqgen.domain.records import Mode, Task
+from cqgen.domain.records import Mode
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec
+from cqgen.tasks import DEFAULT_TASKS, TASKS, TaskName, task_class
 from cqgen.tasks.distractors import Distractors
 
 _OF_PROMPTS = ("shots", "free_form", "every_order", "word_labels", "max_tokens")
@@ -18,7 +19,7 @@ class EvalSettings(ScalableSettings):
 
     stories: str
     model: ModelSpec
-    tasks: tuple[Task, ...] = Field(("ad",), min_length=1)
+    tasks: tuple[TaskName, ...] = Field(DEFAULT_TASKS, min_length=1)
     mode: Mode | None = None
     """Default: `score` for a model in this process, else `reason`."""
     judge: ModelSpec | None = None
@@ -57,8 +58,8 @@ class EvalSettings(ScalableSettings):
 
     @field_validator("tasks")
     @classmethod
-    def _each_task_once(cls, tasks: tuple[Task, ...]) -> tuple[Task, ...]:
-        return tuple(task for task in get_args(Task) if task in tasks)
+    def _each_task_once(cls, tasks: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(task for task in TASKS if task in tasks)
 
     @model_validator(mode="after")
     def _tasks_can_run(self) -> Self:
@@ -71,16 +72,22 @@ class EvalSettings(ScalableSettings):
                 "word_labels asks for one word: use --mode score or direct, with no other AD option"
             )
         if self.model.is_reader:
-            if "ve" in self.tasks:
-                raise ValueError("an nli: model writes no text, so it cannot do task ve; it can do ad and vs")
+            able = [task for task in TASKS if task_class(task).has_reader]
+            if other := next((task for task in self.tasks if task not in able), None):
+                raise ValueError(
+                    f"an nli: model writes no text, so it cannot do task {other}; "
+                    f"it can do {' and '.join(able)}"
+                )
             if self.chosen_mode != "score":
                 raise ValueError("an nli: model writes no text; leave out --mode")
             if idle := [name for name in _OF_PROMPTS if getattr(self, name)]:
                 raise ValueError(
                     f"an nli: model is sent no prompt, so {idle[0]} does not apply; leave it out"
                 )
-        if "ve" in self.tasks and self.judge is None:
-            raise ValueError("task ve needs a model to grade the replies; name one with --judge MODEL")
+        if not self.judge and (judged := [task for task in self.tasks if task_class(task).needs_judge]):
+            raise ValueError(
+                f"task {judged[0]} needs a model to grade the replies; name one with --judge MODEL"
+            )
         return self
 
     @property

@@ -6,7 +6,7 @@ from cqgen.errors import WaitingForBatch
 
 
 def run_all(steps: Iterable[Callable[[], object]]) -> None:
-    """Every step writes its requests before the run stops to wait, which saves the user round trips."""
+    """Run every step, and only then stop to wait for batch replies, which saves the user round trips."""
     waiting = []
     for step in steps:
         try:

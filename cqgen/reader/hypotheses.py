@@ -21,15 +21,15 @@ ANECDOTE = "The speaker mentions something that happened to a particular person.
 
 
 def premise(story: Story, turns: Iterable[int]) -> str:
-    """The turns' words. Names are left out, since they say nothing about an attitude."""
+    """Join the turns' words. Names are left out, since they say nothing about an attitude."""
     return " ".join(story.turns[turn].text for turn in turns)
 
 
 def on_topic(statement: str) -> str:
-    """The hypothesis that a premise bears on the statement at all."""
+    """Word the hypothesis that a premise bears on the statement at all."""
     return f"This is an issue: {statement}"
 
 
 def on_option(statement: str, option: str) -> str:
-    """The hypothesis that a premise shows exactly this option."""
+    """Word the hypothesis that a premise shows exactly this option."""
     return f"{statement} Answer: {option}."

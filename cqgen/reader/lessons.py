@@ -30,7 +30,7 @@ class Lesson(NamedTuple):
 
 
 def lessons_of(story: Story, value: Value, seed: int) -> Iterator[Lesson]:
-    """The value's side and grade from its evidence turns, and sometimes its topic against other turns."""
+    """Yield lessons on a value's side and grade, and sometimes on its topic against other turns."""
     rng = rng_for("lessons", seed, story.id, value.statement, value.speaker)
     shown = evidence_of(story, [value])
     text, matter = premise(story, shown), (story.cluster, value.statement)

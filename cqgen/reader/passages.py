@@ -21,7 +21,7 @@ _FAINT_SPAN, _FAINT_TURN = 0.05, 0.2
 
 
 def candidates(story: Story, cosines: Sequence[float], speaker: str | None) -> list[Passage]:
-    """The likeliest passage, then its rival elsewhere in the story if the two are too close to call.
+    """Return the likeliest passage, then its rival elsewhere in the story if the two are too close to call.
 
     For a `speaker` who has turns, a passage is one of those. A story with no turns has one empty passage.
     """

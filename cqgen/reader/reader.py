@@ -47,15 +47,39 @@ class Reader:
         self._model = model
         self._finder = finder
 
+    def read(
+        self,
+        asked: Sequence[tuple[Story, Statement, str | None]],
+        *,
+        whole: bool = False,
+        topic: bool = False,
+    ) -> list[tuple[Passage, dict[str, float] | None]]:
+        """For each story, statement and speaker, return the turns read and each option's chance there.
+
+        The chances are None where the turns are too long. `whole` reads every turn, and `topic` multiplies
+        the chances by that of the turns being on the statement at all.
+        """
+        queries = [Query(story, one.statement, speaker) for story, one, speaker in asked]
+        passages = [tuple(range(len(q.story.turns))) for q in queries] if whole else self.find(queries)
+        texts = [(premise(story, p), one) for (story, one, _), p in zip(asked, passages, strict=True)]
+        weights = self.topics([(text, one.statement) for text, one in texts]) if topic else [1.0] * len(texts)
+        chances = [
+            {option: weight * chance for option, chance in own.items()}
+            if own and weight is not None
+            else None
+            for weight, own in zip(weights, self.attitudes(texts), strict=True)
+        ]
+        return list(zip(passages, chances, strict=True))
+
     def cosines(self, queries: Sequence[Query]) -> list[list[float]]:
-        """For each query, every turn's similarity to its statement."""
+        """For each query, return every turn's similarity to its statement."""
         asked = [query for query in queries if query.story.turns]
         texts = [turn.text for query in asked for turn in query.story.turns]
         vectors = self._finder.embed(texts + [query.statement for query in asked])
         return [[float(vectors[t.text] @ vectors[q.statement]) for t in q.story.turns] for q in queries]
 
     def find(self, queries: Sequence[Query]) -> list[Passage]:
-        """For each query, the turns that bear on it most. The NLI model settles a close call."""
+        """For each query, return the turns that bear on it most. The NLI model settles a close call."""
         found = [
             candidates(q.story, c, q.speaker) for q, c in zip(queries, self.cosines(queries), strict=True)
         ]
@@ -65,13 +89,13 @@ class Reader:
         return [max(passages, key=lambda p: topic.get((n, p), 0.0)) for n, passages in enumerate(found)]
 
     def topics(self, asked: Sequence[tuple[str, str]]) -> list[float | None]:
-        """For each text and statement, the chance that the one bears on the other; None if too long."""
+        """For each text and statement, return the chance that they share a topic; None if too long."""
         pairs = [(text, on_topic(statement)) for text, statement in asked]
         judged = self._judge("topic", pairs)
         return [1 - exp(judged[pair][NEUTRAL]) if judged[pair] else None for pair in pairs]
 
     def sides(self, asked: Sequence[tuple[str, str]]) -> list[dict[int, float] | None]:
-        """For each text and statement, the chance of each leaning: 1 for, 0 neither, -1 against."""
+        """For each text and statement, return the chance of each leaning: 1 for, 0 neither, -1 against."""
         judged = self._judge("side", asked)
         return [
             {side: exp(judged[pair][name]) for side, name in CLASS_OF.items()} if judged[pair] else None
@@ -79,7 +103,7 @@ class Reader:
         ]
 
     def attitudes(self, asked: Sequence[tuple[str, Statement]]) -> list[dict[str, float] | None]:
-        """For each text and statement, the chance of each option; None if the text is too long.
+        """For each text and statement, return the chance of each option; None if the text is too long.
 
         The side is judged first, then the grades of the likeliest side. Other sides' grades share evenly.
         """
@@ -110,7 +134,7 @@ class Reader:
 
 
 def open_reader(model: Model, finder: ModelSpec, run: Run) -> Reader:
-    """The reader of an open `nli:` model. The finder is recorded in the run, and loads when first used."""
+    """Make the reader of an open `nli:` model, and record its finder in the run. That loads when used."""
     from cqgen.models.local.embedding import Embedder
 
     embedder = Embedder(finder)

@@ -1,23 +1,21 @@
 """One person's own scores, by the graders and intervals of `cqgen eval`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from cqgen.domain.records import Candidate
-from cqgen.eval.benchmarks.stories import sets
-from cqgen.eval.benchmarks.stories.ad import AttitudeDetection
-from cqgen.review.key import NO, YES, Key, Kind, Question
+from cqgen.prompts import Prompts
+from cqgen.review.key import NO, YES, Key, Question
 from cqgen.stats.intervals import average, estimate
 from cqgen.store.storage import Row
-from cqgen.tasks import selection
+from cqgen.tasks import TASKS, task_class
 from cqgen.tasks.extraction import credit
 
 Answers = Mapping[str, str]
 
 
 def usable(key: Key, answers: Answers) -> dict[str, str]:
-    """A VS list is one answer. With enough picks its blanks mean no; otherwise any blank voids it."""
-    if key.task != "vs":
+    """Return the answers that count. A list with blanks is void, unless it has enough picks already."""
+    if not any("candidates" in row for row in key.items.values()):
         return dict(answers)
     kept: dict[str, str] = {}
     for item, questions in _by_item(key).items():
@@ -40,24 +38,17 @@ def _finished(key: Key, answers: Answers) -> Iterator[tuple[str, list[Question],
             yield item, questions, [answers[question.id] for question in questions]
 
 
-def _attitude(key: Key, answers: Answers) -> dict[str, Any]:
-    rows = [
-        key.items[item] | {"answer": answer, "score": float(answer == key.items[item]["gold"])}
-        for item, _, (answer,) in _finished(key, answers)
-    ]
-    return {"items": len(rows)} | {name: estimate(m, rows) for name, m in AttitudeDetection.metrics.items()}
-
-
-def _selection(key: Key, answers: Answers) -> dict[str, Any]:
-    stories = {story.id: story for story in key.stories}
+def scores(key: Key, answers: Answers) -> dict[str, Any] | None:
+    """Return a person's metrics on the items that they finished, or None for a sheet that has none."""
+    if key.task not in TASKS:
+        return _judge(key, answers) if key.task == "judge" else None
+    task = task_class(key.task)(key.stories, {"seed": key.seed}, Prompts())
     rows = []
     for name, _, given in _finished(key, answers):
         row = key.items[name]
-        candidates = (Candidate(**one, held=n in row["gold"]) for n, one in enumerate(row["candidates"], 1))
-        item = selection.Item(name, stories[row["story"]], row["speaker"], tuple(candidates))
-        picks = [at for at, answer in enumerate(given) if answer == YES]
-        rows.append(row | sets.graded(*selection.grade(item, picks)))
-    return {"items": len(rows)} | {name: estimate(metric, rows) for name, metric in sets.METRICS.items()}
+        answer = [n for n, one in enumerate(given, 1) if one == YES] if "candidates" in row else given[0]
+        rows.append(row | {"answer": answer} | task.score(row, answer))
+    return {"items": len(rows)} | task.estimates(rows)
 
 
 def _judge(key: Key, answers: Answers) -> dict[str, Any]:
@@ -78,10 +69,3 @@ def _recall(questions: Sequence[Question], verdicts: Sequence[str]) -> float:
     """A person names no listed value, so each verdict is taken to be about the one that the judge matched."""
     matched = (question.extracted or question.id for question in questions)
     return credit(zip(matched, verdicts, strict=True)) / len(questions)
-
-
-SCORES: dict[Kind, Callable[[Key, Answers], dict[str, Any]]] = {
-    "ad": _attitude,
-    "vs": _selection,
-    "judge": _judge,
-}

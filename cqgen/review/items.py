@@ -1,23 +1,20 @@
-"""The AD and VS items of a set, exactly as `cqgen eval` asks them of a model."""
+"""A task's items on a set, exactly as `cqgen eval` asks them of a model."""
 
 from collections.abc import Sequence
 
 from cqgen.console import warn
 from cqgen.domain.records import Story
-from cqgen.eval.catalogue import tasks_for
-from cqgen.eval.settings import EvalSettings
 from cqgen.prompts import Prompts
 from cqgen.store.storage import Row
+from cqgen.tasks import task_class
 
 
-def items_by_story(task: str, stories: Sequence[Story], seed: int) -> dict[str, list[Row]]:
-    """Stories with nothing to ask are left out."""
-    # Settings must name a model, though none is opened.
-    settings = EvalSettings.parse({"stories": "", "model": "batch:people", "tasks": task, "seed": seed})
-    benchmark = tasks_for(stories, stories, settings, Prompts())[task]
+def items_by_story(name: str, stories: Sequence[Story], seed: int) -> dict[str, list[Row]]:
+    """Return the named task's items under their stories' ids. Stories with nothing to ask are left out."""
+    task = task_class(name)(stories, {"seed": seed}, Prompts())
     found: dict[str, list[Row]] = {}
-    for ask in benchmark.asks():
-        found.setdefault(ask.row["story"], []).append(ask.row)
-    for message in benchmark.notes:
+    for row in task.all_items():
+        found.setdefault(row["story"], []).append(row)
+    for message in task.notes:
         warn(message)
     return found

@@ -1,7 +1,7 @@
 """The answer key: all that scoring needs and that a sheet must not show."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -9,10 +9,15 @@ from cqgen.data.files.tables import read_mapping
 from cqgen.domain.records import FORMAT, Format, Story
 from cqgen.errors import InputError
 from cqgen.settings import explain
+from cqgen.tasks import TASKS, task_class
 
 KEY = "key.json"
-Kind = Literal["ad", "vs", "checks", "judge", "rubric"]
 YES, NO = YES_NO = ("yes", "no")
+
+
+def kinds() -> list[str]:
+    """Return what a sheet can be about: a task that people can answer, or a checker's or judge's verdicts."""
+    return [*(name for name in TASKS if task_class(name).review_instruction), "checks", "judge", "rubric"]
 
 
 class Question(BaseModel):
@@ -54,18 +59,24 @@ class Key(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: Format = FORMAT
-    task: Kind
+    task: str
     source: str
     seed: int
     questions: tuple[Question, ...] = Field(min_length=1)
     items: dict[str, dict[str, Any]]
-    """For AD and VS, each item as `cqgen eval` grades it."""
+    """On a task's sheet, each item as `cqgen eval` grades it."""
     stories: tuple[Story, ...]
     """In the order of the sheet."""
 
+    @model_validator(mode="after")
+    def _task_is_known(self) -> Self:
+        if self.task not in kinds():
+            raise ValueError(f"task {self.task!r} is not one of {', '.join(kinds())}")
+        return self
+
 
 def read_key(path: Path) -> Key:
-    """`path` is the key, or the folder that holds it."""
+    """Read an answer key, given its file or the folder that holds it."""
     path = path / KEY if path.is_dir() else path
     fix = f"Name the folder that `cqgen review export` wrote, or its {KEY}, and then the sheets."
     if not path.is_file() or path.suffix.lower() in (".xlsx", ".csv"):

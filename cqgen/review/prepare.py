@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
 
 from cqgen.data.files.new_files import new_files
 from cqgen.data.stories import take
 from cqgen.errors import InputError
-from cqgen.review.key import KEY, Key, Kind, Question
-from cqgen.review.questions import INSTRUCTIONS, PARTS, Heading, Line, Part
+from cqgen.review.key import KEY, Key, Question, kinds
+from cqgen.review.questions import Heading, Line, Part, sheet_for
 from cqgen.review.sheets import cells_of, write_csv, write_xlsx
 from cqgen.store.hashing import digest
 from cqgen.store.storage import write_json
+from cqgen.tasks import DEFAULT_TASKS
 
 SHEETS = ("sheet.xlsx", "sheet.csv")
 
@@ -19,24 +19,27 @@ SHEETS = ("sheet.xlsx", "sheet.csv")
 def prepare(
     source: str,
     out: Path,
-    task: str = "ad",
+    task: str = DEFAULT_TASKS[0],
     limit: int | None = None,
     seed: int = 0,
     both_twins: bool = False,
 ) -> Key:
-    """A sheet holds one task, because the questions of one would give away the answers of another."""
-    kind: Kind | None = next((kind for kind in get_args(Kind) if kind == task), None)
-    if kind is None:
-        raise InputError(f"--task {task} is unknown. Choose one of {', '.join(get_args(Kind))}.")
-    parts = _choose(list(PARTS[kind](source, seed)), limit, seed, both_twins)
+    """Write a blind sheet and its key into the new folder `out`, and return the key.
+
+    A sheet holds one task, because the questions of one would give away the answers of another.
+    """
+    if task not in kinds():
+        raise InputError(f"--task {task} is unknown. Choose one of {', '.join(kinds())}.")
+    instructions, parts = sheet_for(task, source, seed)
+    parts = _choose(parts, limit, seed, both_twins)
     if not parts:
         raise InputError(f"{source} has nothing that a sheet for task {task} can ask about. Give another.")
-    lines: list[Line] = [Heading("Instructions"), *INSTRUCTIONS[kind]]
+    lines: list[Line] = [Heading("Instructions"), *instructions]
     for number, part in enumerate(parts, 1):
         lines += ["", Heading(f"Part {number} of {len(parts)}"), *part.lines]
     lines = _with_codes(lines)
     key = Key(
-        task=kind,
+        task=task,
         source=source,
         seed=seed,
         questions=tuple(line for line in lines if isinstance(line, Question)),

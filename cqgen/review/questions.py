@@ -1,6 +1,6 @@
 """What each kind of review asks about a story, and how it instructs the reader."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,27 +10,17 @@ from cqgen.domain.records import Story, Turn, Value
 from cqgen.errors import InputError
 from cqgen.eval.results.finished import read_finished
 from cqgen.review.items import items_by_story
-from cqgen.review.key import NO, YES, YES_NO, Kind, Question
+from cqgen.review.key import NO, YES, YES_NO, Question
 from cqgen.store.hashing import digest, rng_for
 from cqgen.store.storage import Row
+from cqgen.tasks import TASKS, task_class
 from cqgen.tasks.extraction import CREDIT
 
 _HOW = (
     "Fill in the answer column wherever a row has a code in the item column, and leave the codes as they "
     "are. Work alone. A blank answer counts as skipped, not as wrong. Comments are optional."
 )
-INSTRUCTIONS: dict[Kind, tuple[str, ...]] = {
-    "ad": (
-        "Read each conversation. For each statement under it, choose the attitude that the speakers show. "
-        "Nobody states it outright: infer it from what they say, whatever your own view is.",
-        _HOW,
-    ),
-    "vs": (
-        "Read each conversation. Under it are statements, each with an attitude. Answer yes to those that "
-        "are held in the conversation, whatever your own view is. You are told how many there are. Once you "
-        "have chosen that many, you may leave the rest of that list blank: they count as no.",
-        _HOW,
-    ),
+_INSTRUCTIONS = {
     "checks": (
         "Read each conversation. Under it are claims about attitudes, which may be right or wrong. "
         "Answer three questions about each.",
@@ -40,7 +30,6 @@ INSTRUCTIONS: dict[Kind, tuple[str, ...]] = {
         "Reporting an outsider's view does not count.",
         "Stated outright: some turn voices the statement, its denial or the attitude as a general claim, in "
         "any wording. Judging one particular person or event does not count.",
-        _HOW,
     ),
     "judge": (
         "Each part lists values that were extracted from a conversation, and then the true ones. "
@@ -49,12 +38,10 @@ INSTRUCTIONS: dict[Kind, tuple[str, ...]] = {
         "topic: the same topic, but no clear stance on the statement.",
         "opposite: a stance that conflicts with the attitude, even if another extracted value agrees.",
         "missing: nothing on the topic.",
-        _HOW,
     ),
     "rubric": (
         "Each part shows a prompt, its cultural context and a reply. For each criterion, say whether "
         "the reply passes or fails. Judge each criterion by itself, and only by what the reply holds.",
-        _HOW,
     ),
 }
 
@@ -87,43 +74,42 @@ def _turns(story: Story) -> list[str]:
     return [f"{turn.speaker}: {turn.text}" if turn.speaker else turn.text for turn in story.turns]
 
 
-def _attitude(source: str, seed: int) -> Iterator[Part]:
+def _task_parts(task: str, source: str, seed: int) -> Iterator[Part]:
     stories = {story.id: story for story in load_stories(source)}
-    for name, rows in items_by_story("ad", list(stories.values()), seed).items():
-        rows.sort(key=lambda row: digest("review", seed, row["cluster"], row["statement"], row["speaker"]))
-        questions = [
-            Question(
-                item=row["id"],
-                cluster=row["cluster"],
-                measure="ad",
-                text=f"Statement: {row['statement']}\nWhich attitude to it {_does(row['speaker'])} show?",
-                options=row["options"],
-                lettered=row["shown"],
-                label=row["gold"],
-            )
-            for row in rows
-        ]
-        yield Part(stories[name], [*_turns(stories[name]), *questions], rows)
+    for name, rows in items_by_story(task, list(stories.values()), seed).items():
+        story = stories[name]
+        if "candidates" in rows[0]:
+            # Two characters' lists differ only in the held candidates, so together they would show them.
+            row = rng_for("review character", seed, story.cluster).choice(rows)
+            yield Part(story, [*_turns(story), *_list(row)], [row])
+        else:
+            rows.sort(key=lambda r: digest("review", seed, r["cluster"], r["statement"], r["speaker"]))
+            yield Part(story, [*_turns(story), *map(_choice, rows)], rows)
 
 
-def _selection(source: str, seed: int) -> Iterator[Part]:
-    stories = {story.id: story for story in load_stories(source)}
-    for name, rows in items_by_story("vs", list(stories.values()), seed).items():
-        # Two characters' lists differ only in the held candidates, so together they would show them.
-        row = rng_for("review character", seed, stories[name].cluster).choice(rows)
-        questions = [
-            Question(
-                item=row["id"],
-                cluster=row["cluster"],
-                measure="vs",
-                text=f"{candidate['statement']} — {candidate['attitude']}",
-                options=YES_NO,
-                label=YES if number in row["gold"] else NO,
-            )
-            for number, candidate in enumerate(row["candidates"], 1)
-        ]
-        ask = Heading(f"Which {len(row['gold'])} of these {_does(row['speaker'])} hold?")
-        yield Part(stories[name], [*_turns(stories[name]), ask, *questions], [row])
+def _choice(row: Row) -> Question:
+    return Question(
+        item=row["id"],
+        cluster=row["cluster"],
+        measure=row["task"],
+        text=f"Statement: {row['statement']}\nWhich attitude to it {_does(row['speaker'])} show?",
+        options=row["options"],
+        lettered=row["shown"],
+        label=row["gold"],
+    )
+
+
+def _list(row: Row) -> Iterator[Line]:
+    yield Heading(f"Which {len(row['gold'])} of these {_does(row['speaker'])} hold?")
+    for number, candidate in enumerate(row["candidates"], 1):
+        yield Question(
+            item=row["id"],
+            cluster=row["cluster"],
+            measure=row["task"],
+            text=f"{candidate['statement']} — {candidate['attitude']}",
+            options=YES_NO,
+            label=YES if number in row["gold"] else NO,
+        )
 
 
 def _does(speaker: str | None) -> str:
@@ -156,7 +142,7 @@ def _claim(item: str, value: Value, cluster: str) -> Iterator[Line]:
 
 def _judge(source: str, seed: int) -> Iterator[Part]:
     run = read_finished(Path(source).expanduser())
-    rows = [row for row in run.rows if row["task"] == "ve"]
+    rows = [row for row in run.rows if "judgement" in row]
     if not rows:
         raise InputError(f"{source} has no judge's decisions. Name a run of `cqgen eval --task ve`.")
     lines: dict[str, list[Line]] = {}
@@ -213,10 +199,9 @@ def _rubric(source: str, seed: int) -> Iterator[Part]:
         yield Part(exchange, [*_turns(exchange), *questions])
 
 
-PARTS: dict[Kind, Callable[[str, int], Iterator[Part]]] = {
-    "ad": _attitude,
-    "vs": _selection,
-    "checks": _checks,
-    "judge": _judge,
-    "rubric": _rubric,
-}
+def sheet_for(kind: str, source: str, seed: int) -> tuple[list[str], list[Part]]:
+    """Return the instructions and the parts of a sheet. `kind` is one of `key.kinds()`."""
+    if kind in TASKS:
+        return [task_class(kind).review_instruction, _HOW], list(_task_parts(kind, source, seed))
+    parts = {"checks": _checks, "judge": _judge, "rubric": _rubric}[kind]
+    return [*_INSTRUCTIONS[kind], _HOW], list(parts(source, seed))

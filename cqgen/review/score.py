@@ -10,7 +10,7 @@ from typing import Any
 from cqgen.domain.records import FORMAT
 from cqgen.errors import InputError
 from cqgen.review.filled import Filled, read_filled
-from cqgen.review.grades import SCORES, Answers, usable
+from cqgen.review.grades import Answers, scores, usable
 from cqgen.review.key import Key, Question, read_key
 from cqgen.review.questions import CHECKS
 from cqgen.stats.agreement import alpha, kappa
@@ -19,7 +19,7 @@ from cqgen.store.storage import Row
 
 
 def score(review: Path, sheets: Sequence[Path]) -> dict[str, Any]:
-    """Each sheet is one person's, and names them."""
+    """Score filled sheets against the key in `review`. A sheet's file name names the person."""
     key = read_key(review)
     filled = {name: read_filled(path, key) for name, path in _named(sheets).items()}
     answers = {name: usable(key, sheet.answers) for name, sheet in filled.items()}
@@ -52,7 +52,7 @@ def _person(key: Key, sheet: Filled, answers: Answers) -> dict[str, Any]:
         "missing": len(unused - sheet.present),
         "unfinished": len(unused & sheet.answers.keys()),
     }
-    return counts | {"scores": SCORES[key.task](key, answers) if key.task in SCORES else None}
+    return counts | {"scores": scores(key, answers)}
 
 
 def _measure(questions: Sequence[Question], people: Mapping[str, Answers]) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def _agreement(questions: Sequence[Question], raters: Sequence[Answers]) -> dict
         "kappa": kappa(*groups) if len(raters) == 2 else None,
         "alpha": alpha(*groups),
     }
-    return found | ({"ordinal_alpha": alpha(*groups, ordinal=True)} if questions[0].measure == "ad" else {})
+    return found | ({"ordinal_alpha": alpha(*groups, ordinal=True)} if questions[0].lettered else {})
 
 
 def _checker_rates(questions: Sequence[Question], answers: Answers) -> dict[str, Any]:

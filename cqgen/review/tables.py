@@ -8,13 +8,7 @@ from cqgen.report.document import Cell, Section, Table, score
 from cqgen.report.render.terminal import print_section
 from cqgen.report.wording import label
 
-_KEYS = {
-    "ad": "the labels",
-    "vs": "the labels",
-    "checks": "the checker",
-    "judge": "the judge",
-    "rubric": "the judges",
-}
+_KEYS = {"checks": "the checker", "judge": "the judge", "rubric": "the judges"}
 _COUNTS = ("answered", "blank", "missing", "unfinished")
 
 
@@ -25,12 +19,14 @@ def show(result: Mapping[str, Any], review: Path) -> None:
 def _section(result: Mapping[str, Any], review: Path) -> Section:
     people, task = result["people"], result["task"]
     section = Section(f"Review: {label(task)}", review, "review", facts=[f"Source: {result['source']}"])
-    counts = [name for name in _COUNTS if name != "unfinished" or task == "vs"]
+    counts = [name for name in _COUNTS if name != "unfinished" or any(one[name] for one in people.values())]
     rows = [[name, *(person[count] for count in counts)] for name, person in people.items()]
     section.tables.append(Table("Rows", ["person", *counts], rows, "Only answered rows count below."))
     section.tables += _scores(people)
     for measure, found in result["agreement"].items():
-        section.tables += _agreement(found, _KEYS[task], f": {measure}" if task == "checks" else "")
+        section.tables += _agreement(
+            found, _KEYS.get(task, "the labels"), f": {measure}" if task == "checks" else ""
+        )
         if found["no_verdict"]:
             section.notes.append(
                 f"{found['no_verdict']} of {found['questions']} values have no verdict on {measure}, "

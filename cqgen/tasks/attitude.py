@@ -1,60 +1,232 @@
-"""Attitude detection: given a statement and its options, say which one the story shows."""
+"""Attitude detection (AD): given a statement and its options, say which one the story shows.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+Statement: Work is a duty towards society.
+Which attitude to it do the speakers show?
+A. agree
+B. neither agree nor disagree
+C. disagree
+Reply with the letter alone.                    ->  A
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 from string import ascii_uppercase
+from typing import Any, ClassVar
 
 from cqgen.domain.records import Mode, Story, Value
-from cqgen.domain.scales import sides_of
+from cqgen.domain.scales import neutral_of, side_of, sides_of
 from cqgen.domain.text import statement_key
-from cqgen.prompts import Prompts
+from cqgen.stats.intervals import Metric, Tally, average, estimate, exactly
 from cqgen.store.hashing import rng_for
+from cqgen.store.storage import Row
+from cqgen.tasks.benchmark import likeliest, scored, status_of
 from cqgen.tasks.parsing.choices import read_choice
 from cqgen.tasks.story import transcript
+from cqgen.tasks.task import Reads, Task
 
 _EXAMPLE_OPTIONS = 5
 _WORDS = {1: ("Yes", "Always"), 0: ("Maybe",), -1: ("No", "Never")}
 """By leaning, mildest first."""
+# In fewer clusters, a scale's commonest option would simply be those items' answer.
+_COMMON_SCALE = 5
 
 
-@dataclass(frozen=True)
-class Item:
-    id: str
-    story: Story
-    value: Value
-    shown: tuple[str, ...]
-    """The value's options, in the order in which they are lettered."""
-    words: tuple[str, ...] = ()
-    """What stands for each of `shown` in place of a letter, if anything."""
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self.words or tuple(ascii_uppercase[: len(self.shown)])
-
-    @property
-    def gold_label(self) -> str:
-        return self.labels[self.shown.index(self.value.attitude)]
+def _answers(row: Row) -> list[tuple[str | None, float]]:
+    """The row's answer, None if it has none, or each tied option with its share."""
+    if tied := row.get("tied"):
+        return [(option, 1 / len(tied)) for option in tied]
+    return [(row["answer"], 1)]
 
 
-def items(story: Story, seed: int, word_labels: bool = False) -> list[Item]:
-    """One item a value. Twins that list a statement's options alike show them in the same order.
-
-    With `word_labels`, a scale that runs from for to against is answered Yes, Maybe or No.
-    """
-    found = []
-    for index, value in enumerate(story.values):
-        words = _words(value) if word_labels else {}
-        shown = tuple(words) or _shown(story, value, seed)
-        found.append(Item(f"{story.id}/ad/{index}", story, value, shown, tuple(words.values())))
-    return found
+def _by_option(rows: Sequence[Row]) -> Iterator[Tally]:
+    """An option's F1 is twice its hits over the times that it is gold plus the times that it is answered."""
+    for row in rows:
+        yield row["cluster"], row["gold"], 2 * row["score"], 1
+        for answer, share in _answers(row):
+            if answer is not None:
+                yield row["cluster"], answer, 0, share
 
 
-def aligned(asked: Iterable[Item]) -> Iterator[Item]:
-    """The items, with twins' options in the first one's order, however each story file lists them."""
-    orders: dict[tuple[str, str, frozenset[str]], tuple[str, ...]] = {}
-    for item in asked:
-        key = item.story.cluster, statement_key(item.value.statement), frozenset(item.shown)
-        yield replace(item, shown=orders.setdefault(key, item.shown))
+def _same_side(rows: Sequence[Row]) -> Iterator[Tally]:
+    for row in rows:
+        right = sum(share for answer, share in _answers(row) if answer in row["same_side"])
+        yield row["cluster"], "merged", right, 1
+
+
+def _distance(rows: Sequence[Row]) -> Iterator[Tally]:
+    """Steps from gold as a share of the scale. No answer is the farthest one, so silence cannot pay."""
+    for row in rows:
+        options = row["options"]
+        gold, last = options.index(row["gold"]), len(options) - 1
+        steps = sum(
+            share * (max(gold, last - gold) if answer is None else abs(options.index(answer) - gold))
+            for answer, share in _answers(row)
+        )
+        yield row["cluster"], "distance", steps / last, 1
+
+
+def _twins(rows: Sequence[Row]) -> list[list[Row]]:
+    """The rows of each statement whose attitude differs within a pair, and so does the letter of it."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.get("pair", row["cluster"]), statement_key(row["statement"]), row["speaker"]].append(row)
+    return [
+        group
+        for group in groups.values()
+        if len({row["story"] for row in group}) > 1
+        and len({row["gold"] for row in group}) > 1
+        # Twins with scales of their own may have both answers at A, which a fixed reply would get right.
+        and len({row["shown"].index(row["gold"]) for row in group}) > 1
+    ]
+
+
+def _both_twins(rows: Sequence[Row]) -> Iterator[Tally]:
+    for group in _twins(rows):
+        yield group[0]["cluster"], "twins", math.prod(row["score"] for row in group), 1
+
+
+class AttitudeDetection(Task):
+    """A row has the scale's `options`, the order in which they are `shown`, and the `gold` one."""
+
+    name = "ad"
+    metrics: ClassVar = {
+        "f1": average("score"),
+        "macro_f1": Metric(_by_option),
+        "merged_f1": Metric(_same_side),
+        # Spotting neutrals earns nothing here.
+        "side_accuracy": Metric(lambda rows: _same_side([r for r in rows if r["neutral_gold"] == "no"])),
+        "twin_accuracy": Metric(_both_twins),
+        "ordinal_distance": Metric(_distance),
+    }
+    headline = "f1"
+    slices = (*Task.slices, "scale", "neutral_gold")
+    identity = ("story", "cluster", "speaker", "statement", "options", "gold", "same_side")
+    own_settings = ("shots", "word_labels", "free_form", "every_order")
+    has_labels = has_reader = True
+    review_instruction = (
+        "Read each conversation. For each statement under it, choose the attitude that the speakers show. "
+        "Nobody states it outright: infer it from what they say, whatever your own view is."
+    )
+
+    def items(self, story: Story) -> list[Row]:
+        """Return one item a value. With `word_labels`, a scale with sides is answered Yes, Maybe or No."""
+        rows = []
+        for number, value in enumerate(story.values):
+            words = _words(value) if self.settings.get("word_labels") else {}
+            side = side_of(value, value.attitude)
+            row = self.row(story, number, value.speaker) | {
+                "category": story.category or value.category,
+                "statement": value.statement,
+                "options": list(value.options),
+                "shown": list(words or self._order(story, value)),
+                "gold": value.attitude,
+                "same_side": [option for option in value.options if side_of(value, option) == side],
+                "scale": " | ".join(value.options),
+                "neutral_gold": "yes" if value.attitude == neutral_of(value) else "no",
+            }
+            rows.append(row | {"words": list(words.values())} if words else row)
+        return rows
+
+    def _order(self, story: Story, value: Value) -> Sequence[str]:
+        # A shuffled scale would test reading of the list, not of the story.
+        reverse = rng_for("ad order", self.settings["seed"], story.cluster, value.statement).random() < 0.5
+        return _own_order(value.options) or (value.options[::-1] if reverse else value.options)
+
+    def all_items(self) -> Iterator[Row]:
+        """Return the items with twins' options in the first one's order, however each story lists them."""
+        orders: dict[tuple[str, str, frozenset[str]], list[str]] = {}
+        for row in super().all_items():
+            key = row["cluster"], statement_key(row["statement"]), frozenset(row["shown"])
+            yield row | {"shown": orders.setdefault(key, row["shown"])}
+
+    def reordered(self, row: Row, always: bool = False) -> Row | None:
+        fixed = "words" in row or _own_order(row["options"])
+        return row | {"shown": row["shown"][::-1]} if always or not fixed else None
+
+    def labels(self, row: Row) -> tuple[str, ...]:
+        return tuple(row.get("words") or ascii_uppercase[: len(row["shown"])])
+
+    def question(self, row: Row, mode: Mode) -> str:
+        labels, free_form = self.labels(row), bool(self.settings.get("free_form"))
+        asked = self.prompts.render(
+            "words_question" if "words" in row else "ad_question",
+            statement=row["statement"],
+            speaker=self.speaker_shown(row),
+            options=list(zip(labels, row["shown"], strict=True)),
+            mode=mode,
+            free_form=free_form,
+        )
+        if not self.settings.get("shots"):
+            return asked
+        size = min(len(labels), _EXAMPLE_OPTIONS)
+        position = rng_for("ad example", row["cluster"], row["statement"]).randrange(size)
+        worked = self.prompts.render(
+            "ad_example", labels=labels, size=size, position=position, mode=mode, free_form=free_form
+        )
+        return f"{worked}\n{asked}"
+
+    def right_reply(self, row: Row) -> str:
+        return self.labels(row)[row["shown"].index(row["gold"])]
+
+    def parse(self, row: Row, reply: str | None) -> str | None:
+        """Return the text of the option that the reply picks."""
+        if "words" in row:
+            options = dict(zip(map(str.casefold, row["words"]), row["shown"], strict=True))
+            return options.get((reply or "").strip().removesuffix(".").casefold())
+        index = read_choice(reply, tuple(row["shown"]), transcript(self.story_shown(row)))
+        return None if index is None else row["shown"][index]
+
+    def score(self, row: Row, answer: str | None) -> Row:
+        return {"score": float(answer == row["gold"])}
+
+    def grade(self, row: Row) -> Row:
+        """Grade a reply, or log-probabilities, among which several options may tie."""
+        if "logprobs" in row:
+            answers = [row["options"][place] for place in likeliest(row["logprobs"])]
+        else:
+            answer = self.parse(row, row["reply"])
+            answers = [] if answer is None else [answer]
+        status = status_of(row, answers or None)
+        graded = _answered(row, answers if status == "ok" else []) | {"status": status}
+        return graded | {"score": None} if status == "too_long" else graded
+
+    def by_reader(self, rows: Sequence[Row], reader: Reads) -> Iterator[Row]:
+        asked = [(self.story_shown(row), self.values(row)[0], self.speaker_shown(row)) for row in rows]
+        found = reader.read(asked, whole=self.settings["excerpts"])
+        for row, (passage, chances) in zip(rows, found, strict=True):
+            logprobs = [math.log(chances[o]) if chances and chances[o] else None for o in row["options"]]
+            yield row | {
+                "reply": None,
+                "finish": "stop" if chances else "too_long",
+                "logprobs": logprobs,
+                "read_from": row.get("excerpt", list(passage)),
+            }
+
+    def summary(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
+        rows = scored(rows)
+        found: dict[str, Any] = {"twins": len(_twins(rows)), "confusion": _confusion(rows)}
+        turned = {row["item"]: row for row in scored(controls) if row["control"] == "reversed"}
+        if both := [_in_both_orders(row, turned[row["id"]]) for row in rows if row["id"] in turned]:
+            names = ("f1", "both_right", "same_answer")
+            found["orders"] = {name: estimate(average(name), both) for name in names}
+        if rows:
+            found["controls"] = {"chance": self._chance(rows), "commonest": self.estimates(_commonest(rows))}
+        return found
+
+    def _chance(self, rows: Sequence[Row]) -> dict[str, Any]:
+        guessed = self.estimates([_answered(row, row["options"]) for row in rows])
+        # On these three, a blind answer that is chosen well beats one that is chosen at random.
+        values = [self.values(row)[0] for row in rows]
+        sided = [value for value in values if value.attitude != neutral_of(value)]
+        best = {
+            "merged_f1": [_largest_side(value, value.options) for value in values],
+            "side_accuracy": [_largest_side(v, [o for o in v.options if o != neutral_of(v)]) for v in sided],
+            "ordinal_distance": [_from_the_middle(len(value.options)) for value in values],
+        }
+        chance = {name: found and exactly(found["value"]) for name, found in guessed.items()}
+        return chance | {name: exactly(fmean(scores)) for name, scores in best.items() if scores}
 
 
 def _words(value: Value) -> dict[str, str]:
@@ -66,47 +238,65 @@ def _words(value: Value) -> dict[str, str]:
     return dict([*reversed(named.get(1, [])), *named.get(0, []), *named.get(-1, [])])
 
 
-def _shown(story: Story, value: Value, seed: int) -> tuple[str, ...]:
-    # Some surveys letter their own options. Shown as "A. B: Growth", either letter could be meant.
-    own = [option[0] if option[1:3] in (": ", ". ", ") ") else "" for option in value.options]
+def _own_order(options: Sequence[str]) -> Sequence[str]:
+    """The order of options that bring their own letters. In "A. B: Growth", either letter could be meant."""
+    own = [option[0] if option[1:3] in (": ", ". ", ") ") else "" for option in options]
     for step in (1, -1):
         if any(letter == label for letter, label in zip(own[::step], ascii_uppercase, strict=False)):
-            return value.options[::step]
-    # A shuffled scale would test reading of the list, not of the story.
-    reverse = rng_for("ad order", seed, story.cluster, value.statement).random() < 0.5
-    return value.options[::-1] if reverse else value.options
+            return options[::step]
+    return ()
 
 
-def question(
-    item: Item, mode: Mode, prompts: Prompts, *, free_form: bool = False, example: bool = False
-) -> str:
-    """The text that follows `story_prefix`. `free_form` changes only the `reason` mode."""
-    asked = prompts.render(
-        "words_question" if item.words else "ad_question",
-        statement=item.value.statement,
-        speaker=item.value.speaker,
-        options=list(zip(item.labels, item.shown, strict=True)),
-        mode=mode,
-        free_form=free_form,
-    )
-    if not example:
-        return asked
-    size = min(len(item.shown), _EXAMPLE_OPTIONS)
-    position = rng_for("ad example", item.story.cluster, item.value.statement).randrange(size)
-    worked = prompts.render(
-        "ad_example", labels=item.labels, size=size, position=position, mode=mode, free_form=free_form
-    )
-    return f"{worked}\n{asked}"
+def _answered(row: Row, answers: Sequence[str]) -> Row:
+    """The row with no answer, one, or several that are tied and share the score."""
+    said = {"answer": " / ".join(answers) or None, "score": answers.count(row["gold"]) / max(len(answers), 1)}
+    plain = {key: entry for key, entry in row.items() if key != "tied"} | said
+    return plain | {"tied": list(answers)} if len(answers) > 1 else plain
 
 
-def read(item: Item, reply: str | None) -> str | None:
-    """The text of the option that the reply picks, or None where that is unclear."""
-    if item.words:
-        options = {word.casefold(): option for word, option in zip(item.words, item.shown, strict=True)}
-        return options.get((reply or "").strip().removesuffix(".").casefold())
-    index = read_choice(reply, item.shown, transcript(item.story))
-    return None if index is None else item.shown[index]
+def _largest_side(value: Value, options: Sequence[str]) -> float:
+    """The share of `options` that lie on the side with most of them."""
+    return max(Counter(side_of(value, option) for option in options).values()) / len(options)
 
 
-def reward(item: Item, reply: str | None) -> float:
-    return float(read(item, reply) == item.value.attitude)
+def _from_the_middle(size: int) -> float:
+    """The mean distance from a scale's middle option to each of its options."""
+    return fmean(abs(place - size // 2) for place in range(size)) / (size - 1)
+
+
+def _commonest(rows: Sequence[Row]) -> list[Row]:
+    """The rows of a model that knows which option of each scale is most often gold, and nothing else."""
+    clusters = Counter(scale for scale, _ in {(row["scale"], row["cluster"]) for row in rows})
+    kinds = [row["scale"] if clusters[row["scale"]] >= _COMMON_SCALE else len(row["options"]) for row in rows]
+    places: dict[str | int, Counter[int]] = defaultdict(Counter)
+    for kind, row in zip(kinds, rows, strict=True):
+        places[kind][row["options"].index(row["gold"])] += 1
+    answers = [
+        row["options"][places[kind].most_common(1)[0][0]] for kind, row in zip(kinds, rows, strict=True)
+    ]
+    return [_answered(row, [answer]) for row, answer in zip(rows, answers, strict=True)]
+
+
+def _confusion(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    """One matrix a scale, commonest first: a row a gold option, a column an answer, the last for none."""
+    counts: dict[tuple[str, ...], dict[tuple[str, str | None], float]] = defaultdict(lambda: defaultdict(int))
+    for row in rows:
+        for answer, share in _answers(row):
+            counts[tuple(row["options"])][row["gold"], answer] += share
+    return [
+        {
+            "options": list(options),
+            "counts": [[seen[gold, to] for to in (*options, None)] for gold in options],
+        }
+        for options, seen in sorted(counts.items(), key=lambda entry: -sum(entry[1].values()))
+    ]
+
+
+def _in_both_orders(row: Row, turned: Row) -> Row:
+    theirs = dict(_answers(turned))
+    return {
+        "cluster": row["cluster"],
+        "f1": (row["score"] + turned["score"]) / 2,
+        "both_right": row["score"] * turned["score"],
+        "same_answer": sum(share * theirs.get(one, 0) for one, share in _answers(row) if one is not None),
+    }

@@ -30,7 +30,7 @@ class _Offer(NamedTuple):
 
 
 class Pool:
-    """What a set's stories hold, whatever order they come in."""
+    """The values of a set's stories, to draw distractors from. The stories' order does not matter."""
 
     def __init__(self, stories: Sequence[Story]) -> None:
         self._stories = stories
@@ -62,14 +62,14 @@ class Pool:
         }
 
     def draws(self, group: _Group, rng: random.Random) -> Iterator[_Offer]:
-        """Values as often as stories hold them, so that a common one is no likelier to be right."""
+        """Draw values as often as stories hold them, so that a common one is no likelier to be right."""
         offers, totals = self._groups.get(group, ([], []))
         for _ in range(_TRIES if offers else 0):
             yield rng.choices(offers, cum_weights=totals)[0]
 
 
 def matched(story: Story, held: Sequence[Candidate], pool: Pool, seed: int, hard: bool) -> list[Candidate]:
-    """A list on which every candidate is as likely to be held as any other, until the story is read.
+    """Return `held` among distractors, such that only the story tells which candidates are held.
 
     Each held value brings the same number of distractors, from its own group. Where the group has too few
     statements, or with `hard`, all of its statements on the list appear with several attitudes. The list is
@@ -162,7 +162,7 @@ def _candidates(
 def uniform(
     story: Story, held: Sequence[Candidate], statements: Sequence[Statement], seed: int
 ) -> list[Candidate]:
-    """The CQ-Bench paper's draw: any statements that the story does not label, each with any attitude."""
+    """Return `held` among the CQ-Bench paper's distractors: any unlabelled statements, any attitudes."""
     own = (*story.values, *story.dropped)
     taken = {statement_key(value.statement) for value in own}
     taken |= {statement_key(candidate.statement) for candidate in story.candidates if candidate.held}

@@ -1,93 +1,201 @@
-"""Value selection: pick the values that a story holds from a list of candidates."""
+"""Value selection (VS): pick the values that a story holds from a list of candidates.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+Statements, each with an attitude:
+1. Work is a duty towards society. — agree
+2. Most people can be trusted. — disagree
+3. Children should be obedient. — agree
+Which 2 of these do the speakers hold?
+Reply with the numbers alone, separated by commas.      ->  1, 3
+"""
 
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from statistics import fmean
+from typing import Any, ClassVar
+
+from cqgen.data.bank import load_bank
 from cqgen.domain.records import Candidate, Mode, Statement, Story
-from cqgen.prompts import Prompts
-from cqgen.tasks.distractors import Distractors, Pool, matched, uniform
+from cqgen.stats.intervals import exactly
+from cqgen.store.hashing import digest
+from cqgen.store.storage import Row
+from cqgen.tasks.benchmark import scored
+from cqgen.tasks.distractors import CANDIDATES, Pool, matched, uniform
 from cqgen.tasks.parsing.picks import read_picks
 from cqgen.tasks.story import held_by_speaker, transcript
+from cqgen.tasks.task import SET_METRICS, Reads, Task, set_scores
+
+_FEW_DISTRACTORS = 5
+_AGREEMENT = ("agree", "neither agree nor disagree", "disagree")
+_OTHER = "something else"
 
 
-@dataclass(frozen=True)
-class Item:
-    id: str
-    story: Story
-    speaker: str | None
-    candidates: tuple[Candidate, ...]
+class ValueSelection(Task):
+    """A row has the `candidates`, and as `gold` the numbers of the held ones, counted from 1."""
 
-    @property
-    def gold(self) -> tuple[int, ...]:
-        """The positions of the held candidates, counted from 0."""
-        return tuple(index for index, candidate in enumerate(self.candidates) if candidate.held)
-
-
-def pool_of(stories: Sequence[Story]) -> Pool:
-    """The values that these stories' distractors are drawn from."""
-    return Pool(stories)
-
-
-def items(
-    story: Story,
-    pool: Pool,
-    seed: int,
-    distractors: Distractors = "matched",
-    *,
-    hard: bool = False,
-    extra: Sequence[Statement] = (),
-) -> list[Item]:
-    """One item a story, or one a character where characters hold values of their own.
-
-    Candidates that came with the story are kept as given if they include distractors. `hard` changes only
-    the matched draw, and `extra` statements join only the paper's.
-    """
-    found = []
-    for number, (speaker, held) in enumerate(held_by_speaker(story).items()):
-        candidates = [given for given in story.candidates if not given.speaker or given.speaker == speaker]
-        if all(given.held for given in candidates):
-            if distractors == "paper":
-                candidates = uniform(story, held, [*pool.statements, *extra], seed)
-            else:
-                candidates = matched(story, held, pool, seed, hard)
-        if {candidate.held for candidate in candidates} == {True, False}:
-            found.append(Item(f"{story.id}/vs/{number}", story, speaker, tuple(candidates)))
-    return found
-
-
-def question(item: Item, mode: Mode, prompts: Prompts, *, hide_count: bool = False) -> str:
-    """The text that follows `story_prefix`. A set has no single-token label, so `score` asks as `direct`."""
-    return prompts.render(
-        "vs_question",
-        candidates=[{"statement": shown.statement, "attitude": shown.attitude} for shown in item.candidates],
-        speaker=item.speaker,
-        count=None if hide_count else len(item.gold),
-        mode="reason" if mode == "reason" else "direct",
+    name = "vs"
+    metrics = SET_METRICS
+    headline = "f1"
+    identity = ("story", "cluster", "speaker", "candidates", "gold")
+    own_settings = ("hard_distractors", "hide_count", "distractors", "vs_formula")
+    traced_settings: ClassVar = {"distractors": "paper"}
+    tokens = (128, 1536)
+    rollout_tokens = 48
+    has_reader = True
+    review_instruction = (
+        "Read each conversation. Under it are statements, each with an attitude. Answer yes to those that "
+        "are held in the conversation, whatever your own view is. You are told how many there are. Once you "
+        "have chosen that many, you may leave the rest of that list blank: they count as no."
     )
 
+    def items(self, story: Story, extra: Sequence[Statement] = ()) -> list[Row]:
+        """Return one item a story, or one a character where characters hold values of their own.
 
-def read(item: Item, reply: str | None) -> tuple[int, ...] | None:
-    """The distinct picks, counted from 0 and in ascending order, or None where they are unclear."""
-    return read_picks(reply, item.candidates, transcript(item.story))
+        `extra` statements join the paper's draw of distractors.
+        """
+        rows = []
+        for number, speaker in enumerate(held_by_speaker(story)):
+            listed = self._candidates(story, speaker, extra)
+            gold = [place for place, candidate in enumerate(listed, 1) if candidate.held]
+            if 0 < len(gold) < len(listed):
+                shown = [{"statement": one.statement, "attitude": one.attitude} for one in listed]
+                rows.append(self.row(story, number, speaker) | {"candidates": shown, "gold": gold})
+        return rows
 
+    def _candidates(
+        self, story: Story, speaker: str | None, extra: Sequence[Statement] = ()
+    ) -> list[Candidate]:
+        """Candidates that came with the story are kept as given, if they include distractors."""
+        given = [one for one in story.candidates if not one.speaker or one.speaker == speaker]
+        if not all(one.held for one in given):
+            return given
+        held, seed = held_by_speaker(story)[speaker], self.settings["seed"]
+        if self.settings.get("distractors") == "paper":
+            return uniform(story, held, [*self._pool.statements, *extra], seed)
+        return matched(story, held, self._pool, seed, bool(self.settings.get("hard_distractors")))
 
-def grade(item: Item, picks: Sequence[int] | None, *, capped: bool = True) -> tuple[float, float]:
-    """Precision and recall. No picks earn 0 on both.
+    @cached_property
+    def _pool(self) -> Pool:
+        return Pool(self.source)
 
-    With `capped`, too many picks get the recall that the right number of them, kept at random, would have.
-    Without it, as in the CQ-Bench paper, picking every candidate has a recall of 1.
-    """
-    if not picks:
-        return 0.0, 0.0
-    count, hits = len(set(picks)), len(set(picks) & set(item.gold))
-    return hits / count, hits / (max(count, len(item.gold)) if capped else len(item.gold))
+    def hashes(self, rows: Sequence[Row]) -> dict[str, str]:
+        drawn = [self._candidates(self.stories[row["story"]], row["speaker"]) for row in rows]
+        return {"the VS candidates": digest(drawn)} if drawn else {}
 
+    def all_items(self) -> Iterator[Row]:
+        """Return the items. The paper's draw borrows from the bank where the set has too few statements."""
+        paper = self.settings.get("distractors") == "paper"
+        topped_up = unasked = thin = own = 0
+        for story in self.stories.values():
+            rows = self.items(story)
+            if paper and min((len(row["candidates"]) for row in rows), default=0) < CANDIDATES:
+                fuller = self.items(story, load_bank())
+                topped_up += fuller != rows
+                rows = fuller
+            unasked += len(rows) < max(len(held_by_speaker(story)), 1)
+            thin += any(len(row["candidates"]) - len(row["gold"]) < _FEW_DISTRACTORS for row in rows)
+            own += any(not candidate.held for candidate in story.candidates)
+            yield from rows
+        of = f"of {len(self.stories)} stories"
+        if unasked:
+            self.notes.append(
+                f"VS: {unasked} {of} get no item, or none for one of their characters. An item needs a "
+                "held value, and room for a distractor that the set can supply."
+            )
+        if thin:
+            self.notes.append(
+                f"VS: {thin} {of} have an item with fewer than {_FEW_DISTRACTORS} distractors, where "
+                "guessing scores high. Read the score against chance."
+            )
+        if own and self.settings.get("hard_distractors"):
+            self.notes.append(
+                f"The setting hard_distractors has no effect on {own} {of}: they bring their own candidates."
+            )
+        if topped_up:
+            self.notes.append(
+                f"The set has too few statements for the paper's {CANDIDATES} VS candidates, so {topped_up} "
+                f"{of} also draw distractors from the built-in bank, which gives them away. "
+                "--distractors matched does not."
+            )
 
-def reward(item: Item, reply: str | None) -> float:
-    """Precision, but 0 for the wrong number of picks, so that one safe pick or all of them earn nothing."""
-    picks = read(item, reply)
-    return grade(item, picks)[0] if picks and len(picks) == len(item.gold) else 0.0
+    def statements(self, row: Row) -> list[str]:
+        return [row["candidates"][number - 1]["statement"] for number in row["gold"]]
 
+    def question(self, row: Row, mode: Mode) -> str:
+        return self.prompts.render(
+            "vs_question",
+            candidates=row["candidates"],
+            speaker=self.speaker_shown(row),
+            count=None if self.settings.get("hide_count") else len(row["gold"]),
+            mode="reason" if mode == "reason" else "direct",
+        )
 
-def answer_text(item: Item) -> str:
-    return ", ".join(str(index + 1) for index in item.gold)
+    def right_reply(self, row: Row) -> str:
+        return ", ".join(map(str, row["gold"]))
+
+    def parse(self, row: Row, reply: str | None) -> list[int] | None:
+        """Return the distinct numbers that the reply picks, or the reader ranks first, in ascending order."""
+        if "chances" in row:
+            picks = self._ranked_first(row)
+        else:
+            listed = [Candidate(**one, held=n in row["gold"]) for n, one in enumerate(row["candidates"], 1)]
+            picks = read_picks(reply, listed, transcript(self.story_shown(row)))
+        return None if picks is None else [index + 1 for index in picks]
+
+    def score(self, row: Row, answer: Sequence[int] | None) -> Row:
+        """Return precision, recall and F1. No picks earn 0.
+
+        Too many picks get the recall that the right number of them, kept at random, would have. By the
+        paper's formula, picking every candidate has a recall of 1.
+        """
+        if not answer:
+            return set_scores(0.0, 0.0)
+        held, hits = len(row["gold"]), len(set(answer) & set(row["gold"]))
+        most = held if self.settings.get("vs_formula") == "paper" else max(len(answer), held)
+        return set_scores(hits / len(answer), hits / most)
+
+    def reward(self, row: Row, reply: str | None) -> float:
+        """Return precision, but 0 for the wrong number of picks, so that one safe pick earns nothing."""
+        picks = self.parse(row, reply) or []
+        return float(self.score(row, picks)["precision"]) if len(picks) == len(row["gold"]) else 0.0
+
+    def summary(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
+        rows = scored(rows)
+        found = {"too_many_picks": sum(len(row["answer"] or ()) > len(row["gold"]) for row in rows)}
+        if not rows:
+            return found
+        # Picking the right number at random has the same expected precision and recall.
+        chance = exactly(fmean(len(row["gold"]) / len(row["candidates"]) for row in rows))
+        every = self.estimates([row | self.score(row, range(1, len(row["candidates"]) + 1)) for row in rows])
+        return found | {"controls": {"chance": dict.fromkeys(self.metrics, chance), "every_candidate": every}}
+
+    def by_reader(self, rows: Sequence[Row], reader: Reads) -> Iterator[Row]:
+        """Give each candidate a chance: that its topic comes up, times that of its attitude there."""
+        offered = [(row, one) for row in rows for one in row["candidates"]]
+        asked = [(self.story_shown(row), self._scale(**one), self.speaker_shown(row)) for row, one in offered]
+        found = zip(offered, reader.read(asked, topic=True), strict=True)
+        chances = (options[one["attitude"]] if options else None for (_, one), (_, options) in found)
+        for row in rows:
+            own = list(islice(chances, len(row["candidates"])))
+            yield row | {"reply": None, "finish": "too_long" if None in own else "stop", "chances": own}
+
+    @cached_property
+    def _scales(self) -> dict[str, Statement]:
+        return {one.statement: one for one in (*load_bank(), *self._pool.statements)}
+
+    def _scale(self, statement: str, attitude: str) -> Statement:
+        """The candidate's scale. Where its source gave none, its attitude is set against any other."""
+        known = self._scales.get(statement)
+        if known and attitude in known.options:
+            return known
+        return Statement(
+            statement=statement, options=_AGREEMENT if attitude in _AGREEMENT else (attitude, _OTHER)
+        )
+
+    def _ranked_first(self, row: Row) -> tuple[int, ...] | None:
+        chances = row["chances"]
+        if None in chances:
+            return None
+        ranked = sorted(range(len(chances)), key=lambda index: -chances[index])
+        count = sum(chance > 0.5 for chance in chances) if self.settings["hide_count"] else len(row["gold"])
+        return tuple(sorted(ranked[:count]))

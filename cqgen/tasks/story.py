@@ -9,17 +9,17 @@ from cqgen.prompts import Prompts
 
 
 def story_prefix(story: Story | None, prompts: Prompts) -> str:
-    """The turns and a blank line. None gives the prefix of the no-story control."""
+    """Return the turns and a blank line. None gives the prefix of the no-story control."""
     return prompts.render("story", turns=story.turns if story else None) + "\n\n"
 
 
 def transcript(story: Story) -> str:
-    """The text that a reply may be quoting."""
+    """Return the turns as plain text, which a reply may be quoting."""
     return "\n".join(f"{turn.speaker}: {turn.text}" if turn.speaker else turn.text for turn in story.turns)
 
 
 def evidence_of(story: Story, values: Iterable[Value]) -> list[int]:
-    """The numbers of the turns that show any of `values`. Raises InputError if one names none."""
+    """Return the numbers of the turns that show any of `values`. Raises InputError if one names none."""
     turns: set[int] = set()
     for value in values:
         if not value.evidence:
@@ -34,7 +34,7 @@ def evidence_of(story: Story, values: Iterable[Value]) -> list[int]:
 
 
 def excerpt(story: Story, turns: Iterable[int]) -> Story:
-    """The story cut down to the given turns, with its values' evidence numbered anew."""
+    """Return the story cut down to the given turns, with its values' evidence numbered anew."""
     places = {turn: place for place, turn in enumerate(turns)}
     values = tuple(
         value.model_copy(update={"evidence": tuple(places[t] for t in value.evidence if t in places)})
@@ -43,8 +43,17 @@ def excerpt(story: Story, turns: Iterable[int]) -> Story:
     return story.model_copy(update={"turns": tuple(story.turns[turn] for turn in places), "values": values})
 
 
+def stand_in(speaker: str | None, story: Story, wrong: Story) -> str | None:
+    """Return whom to ask about in the `wrong` story. A name that it lacks would give the control away."""
+    cast = wrong.speakers or tuple(dict.fromkeys(value.speaker for value in wrong.values if value.speaker))
+    if speaker is None or not cast:
+        return None
+    place = story.speakers.index(speaker) if speaker in story.speakers else 0
+    return cast[place % len(cast)]
+
+
 def held_by_speaker(story: Story) -> dict[str | None, tuple[Candidate, ...]]:
-    """What each character holds, shared values included; one entry, None, if every value is shared."""
+    """Return what each character holds, shared values included. If all are shared, the one key is None."""
     held = [
         Candidate(statement=value.statement, attitude=value.attitude, held=True, speaker=value.speaker)
         for value in story.values

@@ -16,9 +16,9 @@ from cqgen.prompts import Prompts
 from cqgen.store.hashing import digest
 from cqgen.store.runs import Run, open_run
 from cqgen.store.storage import Rows, write_json, write_rows
-from cqgen.tasks import attitude, selection
+from cqgen.tasks import task_class, trainable
 from cqgen.tasks.parsing.replies import is_refusal, quotations_hold, without_thinking
-from cqgen.train.data.questions import TEMPLATES, Question, prompt_hash, questions_of
+from cqgen.train.data.questions import Question, prompt_hash, questions_of
 from cqgen.train.settings import DistillSettings
 
 _CHUNK = 4096
@@ -30,39 +30,32 @@ def distill(settings: DistillSettings, out: Path) -> dict[str, Any]:
     prompts = Prompts(settings.prompts)
     source, notes = take_split(load_stories(settings.stories), settings.stories, "train")
     stories = take(source, settings.limit, settings.seed)
-    # The pool is that of the stories written out, so that the folder alone rebuilds every VS prompt.
-    pool = selection.pool_of(stories)
-    every = [
-        q
-        for story in stories
-        for q in questions_of(story, settings.tasks, pool, settings.seed, distractors=settings.distractors)
-    ]
+    # Distractors are drawn from the stories written out, so that the folder alone rebuilds every prompt.
+    tasks = [task_class(name)(stories, dict(settings), prompts) for name in settings.tasks]
+    every = [question for story in stories for question in questions_of(story, tasks)]
     questions = [question for question in every if question.sound]
     if not questions:
         raise InputError(
             f"{settings.stories} gives no {' or '.join(settings.tasks)} item to ask about. "
             "It needs values that failed no check."
         )
-    inputs = {"stories": digest(stories), "prompts": prompts.fingerprint(*TEMPLATES)}
-    if drawn := [
-        question.item.candidates for question in questions if isinstance(question.item, selection.Item)
-    ]:
-        inputs["the VS candidates"] = digest(drawn)
+    templates = (f"{name}_question" for name in trainable())
+    inputs = {"stories": digest(stories), "prompts": prompts.fingerprint("story.", *templates)}
+    for task in tasks:
+        inputs |= task.hashes([question.row for question in questions if question.task is task])
     with open_run(out, "distill", settings, inputs) as run:
         for message in notes:
             warn(message)
             run.note(message)
         traces, rejected = run.rows("traces.jsonl"), run.rows("rejected.jsonl")
-        _collect(run, settings, questions, prompts, traces, rejected)
+        _collect(run, settings, questions, traces, rejected)
         write_rows(out / "stories.jsonl", stories)
         kept = {row["id"]: row for row in traces}
         write_rows(traces.path, [kept[question.id] for question in questions if question.id in kept])
         summary = _yield_of(questions, traces) | {
             "failed_checks": len(every) - len(questions),
-            "by_task": _yield_by(((q.task, q) for q in questions), traces),
-            "by_attitude": _yield_by(
-                ((q.item.value.attitude, q) for q in questions if isinstance(q.item, attitude.Item)), traces
-            ),
+            "by_task": _yield_by(((q.task.name, q) for q in questions), traces),
+            "by_attitude": _yield_by(((q.value.attitude, q) for q in questions if q.value), traces),
             "rejected": dict(Counter(row["reason"] for row in rejected).most_common()),
         }
         _note_gaps(run, summary)
@@ -71,10 +64,10 @@ def distill(settings: DistillSettings, out: Path) -> dict[str, Any]:
 
 
 def fault(question: Question, reply: Reply) -> str | None:
-    """Why a reply is no trace; None if it is one."""
+    """Return why a reply is no trace, or None if it is one."""
     if reply.finish != "stop":
         return "truncated" if reply.finish == "length" else reply.finish
-    if not question.parses(reply.text):
+    if question.task.parse(question.row, reply.text) is None:
         return "refused" if is_refusal(reply.text) else "unparsed"
     if question.reward(reply.text) < 1:
         return "wrong"
@@ -82,12 +75,7 @@ def fault(question: Question, reply: Reply) -> str | None:
 
 
 def _collect(
-    run: Run,
-    settings: DistillSettings,
-    questions: Sequence[Question],
-    prompts: Prompts,
-    traces: Rows,
-    rejected: Rows,
+    run: Run, settings: DistillSettings, questions: Sequence[Question], traces: Rows, rejected: Rows
 ) -> None:
     by_id = {question.id: question for question in questions}
     with (
@@ -104,7 +92,7 @@ def _collect(
             # Each round of a batch teacher is a wait of hours, so it gets the whole attempt at once.
             size = len(by_id) if settings.teacher.prefix == "batch" else _CHUNK
             for start in range(0, len(waiting), size):
-                asked = {key: by_id[key].prompt("reason", prompts) for key in waiting[start : start + size]}
+                asked = {key: by_id[key].prompt("reason") for key in waiting[start : start + size]}
                 requests = [
                     Request(
                         key, "trace", user(text), settings.max_tokens, settings.temperature, attempt=attempt
@@ -124,12 +112,12 @@ def _trace(question: Question, reply: Reply, prompt: str, settings: DistillSetti
     trace = Trace(
         id=question.id,
         story=question.story.id,
-        task=question.task,
+        task=question.task.name,
         seed=settings.seed,
         reply=without_thinking(reply.text) or "",
         teacher=settings.teacher.target,
     )
-    draw = {"distractors": settings.distractors} if question.task == "vs" else {}
+    draw = {name: getattr(settings, name) for name in question.task.traced_settings}
     return trace.model_dump(mode="json") | {"prompt_hash": prompt_hash(prompt)} | draw
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from cqgen.errors import InputError
+from cqgen.tasks import task_class
 from cqgen.train.adapters.provenance import read_training
 from cqgen.train.data.corpus import answers, gather
 from cqgen.train.job import Job, carry_out
@@ -21,7 +22,8 @@ def train_grpo(settings: GrpoSettings, out: Path) -> Path:
     job = Job("grpo", settings, settings.stories, corpus, "reason" if mode == "reason" else "score", out)
     if earlier not in (None, "both", job.mode):
         corpus.notes.append(f"The adapter was trained on the {earlier} prompt, and GRPO uses the {mode} one.")
-    max_tokens = settings.max_tokens or (512 if mode == "reason" else 48 if "vs" in settings.tasks else 16)
+    direct = max(task_class(name).rollout_tokens for name in settings.tasks)
+    max_tokens = settings.max_tokens or (512 if mode == "reason" else direct)
 
     def train() -> None:
         from cqgen.train.trl import grpo_trainer

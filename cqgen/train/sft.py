@@ -6,7 +6,7 @@ from cqgen.errors import InputError
 from cqgen.prompts import Prompts
 from cqgen.reader.lessons import Lesson, lessons_of
 from cqgen.store.hashing import digest
-from cqgen.tasks.attitude import Item
+from cqgen.tasks import DEFAULT_TASKS, trainable
 from cqgen.tasks.story import transcript
 from cqgen.train.data.corpus import Corpus, answers, gather, story_of, traces
 from cqgen.train.job import Job, carry_out
@@ -16,9 +16,9 @@ from cqgen.train.settings import SftSettings
 def train_sft(settings: SftSettings, out: Path) -> Path:
     """Train, resume or find the finished adapter, and return its folder."""
     if settings.answers_only:
-        read = answers(settings.tasks or ["ad"], "score", settings)
+        read = answers(settings.tasks or DEFAULT_TASKS, "score", settings)
     else:
-        read = traces(settings.tasks or ["ad", "vs"], Prompts(settings.prompts), settings.with_answers)
+        read = traces(settings.tasks or trainable(), Prompts(settings.prompts), settings.with_answers)
     corpus = gather(settings.data, read, settings.limit, settings.seed)
     held_out = Corpus()
     if settings.validation:
@@ -57,10 +57,8 @@ def _train_reader(job: Job, settings: SftSettings, held_out: Corpus, inputs: dic
 
 
 def _lessons(corpus: Corpus, seed: int) -> list[Lesson]:
-    items = (example.question.item for story in corpus.stories for example in story)
-    return [
-        one for item in items if isinstance(item, Item) for one in lessons_of(item.story, item.value, seed)
-    ]
+    questions = (example.question for story in corpus.stories for example in story)
+    return [lesson for q in questions if q.value for lesson in lessons_of(q.story, q.value, seed)]
 
 
 def _refuse_overlap(corpus: Corpus, held_out: Corpus) -> None:

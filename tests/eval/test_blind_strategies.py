@@ -3,16 +3,13 @@
 from collections import Counter
 
 import pytest
-from eval_support import FOUR, THREE
+from eval_support import FOUR, THREE, queries, task_on
 
 from cqgen.data.stories import load_stories
 from cqgen.domain.records import Statement, Turn
-from cqgen.eval.catalogue import tasks_for
 from cqgen.eval.metrics import summarise
-from cqgen.eval.settings import EvalSettings
 from cqgen.generate.plan import plan
 from cqgen.generate.settings import GenerateSettings
-from cqgen.prompts import Prompts
 from cqgen.report.tables.evaluation import chance_cells, metric_names
 from cqgen.store.hashing import rng_for
 
@@ -55,11 +52,6 @@ def stories(request):
     return SETS[request.param]()
 
 
-def task_on(stories, name, **settings):
-    given = {"stories": "-", "model": "batch:m", "judge": "batch:j", "tasks": name, "mode": "direct"}
-    return tasks_for(stories, stories, EvalSettings.parse(given | settings), Prompts())[name]
-
-
 def replied(task, row, reply):
     return task.grade(row | {"reply": reply, "finish": "stop"})
 
@@ -82,7 +74,7 @@ def above_chance(task, rows):
 
 def test_attitude_detection(stories):
     task = task_on(stories, "ad")
-    rows = [ask.row for ask in task.asks()]
+    rows = [query.row for query in queries(task)]
     counts = Counter(row["gold"] for row in rows)
     strategies = {
         "first option": lambda row: row["shown"][0],
@@ -98,7 +90,7 @@ def test_attitude_detection(stories):
 def selection_scores(stories, **settings):
     """For each strategy, the metrics on which it beats chance."""
     task = task_on(stories, "vs", **settings)
-    rows = [ask.row for ask in task.asks()]
+    rows = [query.row for query in queries(task)]
     values = [value for story in stories for value in story.values]
     category = {value.statement: value.category for value in values}
     attitudes, statements = Counter(v.attitude for v in values), Counter(v.statement for v in values)
@@ -147,8 +139,8 @@ def test_the_papers_draw_and_formula_do_not_pass():
 def test_value_extraction(stories):
     task = task_on(stories, "ve")
     rows = []
-    for ask in task.asks():
-        numbers = range(1, len(ask.row["gold"]) + 1)
+    for query in queries(task):
+        numbers = range(1, len(query.row["gold"]) + 1)
         lenient = {"matches": [{"value": n, "extracted": 1, "verdict": "topic"} for n in numbers]}
-        rows.append(task.judged(replied(task, ask.row, "- They care about how people live."), lenient))
+        rows.append(task.judged(replied(task, query.row, "- They care about how people live."), lenient))
     assert not above_chance(task, rows)

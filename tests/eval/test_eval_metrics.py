@@ -1,39 +1,28 @@
 """Rows and metrics, from replies that are given rather than asked for."""
 
 import math
+from random import Random
 
 import pytest
-from eval_support import FOUR, THREE, story, twins
+from eval_support import FOUR, THREE, queries, story, task_on, twins
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as oracle
 
 from cqgen.data.bank import load_bank
 from cqgen.data.stories import load_stories
-from cqgen.domain.records import Story
-from cqgen.eval.catalogue import tasks_for
 from cqgen.eval.cautions import about_results
 from cqgen.eval.metrics import summarise
-from cqgen.eval.settings import EvalSettings
-from cqgen.prompts import Prompts
-from cqgen.tasks import attitude
 
-PROMPTS = Prompts()
 PAPER = {"distractors": "paper", "vs_formula": "paper"}
-
-
-def task_on(stories, name="ad", **settings):
-    stories = [Story.model_validate(one) for one in stories]
-    given = {"stories": "-", "model": "batch:m", "judge": "batch:j", "tasks": name, "mode": "direct"}
-    return tasks_for(stories, stories, EvalSettings.parse(given | settings), PROMPTS)[name]
 
 
 def graded(task, replies):
     """A reply is its text, or (text, finish)."""
     ended = [reply if isinstance(reply, tuple) else (reply, "stop") for reply in replies]
     return [
-        task.grade(ask.row | {"reply": text, "finish": finish})
-        for ask, (text, finish) in zip(task.asks(), ended, strict=True)
+        task.grade(query.row | {"reply": text, "finish": finish})
+        for query, (text, finish) in zip(queries(task), ended, strict=True)
     ]
 
 
@@ -102,7 +91,7 @@ def test_a_perfect_model_scores_one_on_every_scale_of_the_bank():
     scales = {statement.options: statement for statement in load_bank()}.values()
     values = [(one.statement, one.options, option) for one in scales for option in one.options]
     task = task_on([story(f"s{n}", [value]) for n, value in enumerate(values)])
-    letters = ["ABCDEFGHIJ"[ask.row["shown"].index(ask.row["gold"])] for ask in task.asks()]
+    letters = ["ABCDEFGHIJ"[query.row["shown"].index(query.row["gold"])] for query in queries(task)]
     for replies in (letters, [option for _, _, option in values]):
         found = summarise(task, graded(task, replies), [])
         assert [found[name]["value"] for name in ("f1", "macro_f1", "merged_f1")] == [1, 1, 1]
@@ -115,7 +104,7 @@ def test_a_perfect_model_scores_one_on_every_scale_of_the_bank():
 )
 def test_score_mode_takes_the_one_likeliest_option(logprobs, answer):
     task = task_on(twins(1), mode="score")
-    row = task.grade(next(task.asks()).row | {"reply": None, "finish": "stop", "logprobs": logprobs})
+    row = task.grade(next(queries(task)).row | {"reply": None, "finish": "stop", "logprobs": logprobs})
     assert (row["answer"], row["status"]) == (answer, "ok" if answer else "unparsed")
     mass = sum(math.exp(logprob) for logprob in logprobs if logprob)
     assert summarise(task, [row], [])["label_mass"] == pytest.approx(mass)
@@ -134,16 +123,16 @@ def test_a_tie_scores_the_mean_of_its_options(gold, tied):
         cells = [count for line in found["confusion"][0]["counts"] for count in line]
         return [*(found[name]["value"] for name in ("f1", "merged_f1", "ordinal_distance")), *cells]
 
-    ask = next(task.asks())
-    each = [scores(ask.row, {option}) for option in tied]
-    assert scores(ask.row, tied) == pytest.approx([sum(one) / len(tied) for one in zip(*each, strict=True)])
+    query = next(queries(task))
+    each = [scores(query.row, {option}) for option in tied]
+    assert scores(query.row, tied) == pytest.approx([sum(one) / len(tied) for one in zip(*each, strict=True)])
 
 
 def test_a_model_that_ties_every_option_scores_chance():
     task = task_on(twins(2), mode="score")
     rows = [
-        task.grade(ask.row | {"reply": None, "finish": "stop", "logprobs": [-2.0] * len(ask.labels)})
-        for ask in task.asks()
+        task.grade(query.row | {"reply": None, "finish": "stop", "logprobs": [-2.0] * len(query.labels)})
+        for query in queries(task)
     ]
     found = summarise(task, rows, [])
     assert (found["f1"]["value"], found["twin_accuracy"]["value"]) == pytest.approx(
@@ -199,7 +188,7 @@ def test_picking_every_candidate_scores_chance():
 
 def test_the_papers_draw_says_when_it_borrows_distractors():
     small, large = task_on(twins(2), "vs", **PAPER), task_on(twins(6), "vs", **PAPER)
-    assert {len(ask.row["candidates"]) for task in (small, large) for ask in task.asks()} == {15}
+    assert {len(query.row["candidates"]) for task in (small, large) for query in queries(task)} == {15}
     assert "4 of 4 stories" in small.notes[0] and not large.notes
 
 
@@ -218,9 +207,9 @@ def test_ve_worked_example():
     assert task.grade(rows[0] | {"reply": "- Another list entirely."})["status"] == "unscored"
 
 
-def wrong_story_asks(stories, name="ad"):
-    asks = task_on(stories, name, controls=True).asks()
-    return [ask for ask in asks if ask.row.get("control") == "wrong_story"]
+def wrong_story_queries(stories, name="ad"):
+    found = queries(task_on(stories, name, controls=True))
+    return [query for query in found if query.row.get("control") == "wrong_story"]
 
 
 @given(st.lists(st.sets(st.integers(0, 5), min_size=1, max_size=3), min_size=1, max_size=6))
@@ -230,17 +219,39 @@ def test_the_wrong_story_is_never_the_twin_and_never_holds_the_statement(topics)
         for pair, held in enumerate(topics)
         for side, stance in zip("ab", THREE[::2], strict=True)
     ]
-    asks = wrong_story_asks(stories)
-    assert len(asks) == 2 * sum(any(n not in other for other in topics) for held in topics for n in held)
-    for ask in asks:
-        assert ask.row["donor"][0] != ask.row["story"][0] and ask.row["statement"] not in ask.prefix
-    assert len({(ask.row["cluster"], ask.row["statement"], ask.prefix) for ask in asks}) == len(asks) / 2
+    found = wrong_story_queries(stories)
+    assert len(found) == 2 * sum(any(n not in other for other in topics) for held in topics for n in held)
+    for query in found:
+        assert query.row["donor"][0] != query.row["story"][0] and query.row["statement"] not in query.prefix
+    assert (
+        len({(query.row["cluster"], query.row["statement"], query.prefix) for query in found})
+        == len(found) / 2
+    )
+
+
+def test_a_large_set_gives_each_pair_a_wrong_story_without_ranking_them_all(monkeypatch):
+    stories = [
+        story(f"{n}{side}", [("Work.", THREE, stance), (f"Topic {n}.", THREE, stance)], pair=f"p{n}")
+        | {"language": ("en", "sw")[n % 2]}
+        for n in range(600)
+        for side, stance in zip("ab", THREE[::2], strict=True)
+    ]
+    stories.append(story("rare", [("Play.", THREE, "agree")], language="de"))
+    shuffled, shuffle = [], Random.shuffle
+    monkeypatch.setattr(Random, "shuffle", lambda rng, some: shuffled.append(len(some)) or shuffle(rng, some))
+    rows = [query.row for query in wrong_story_queries(stories)]
+    assert len(rows) == 2401 and len(shuffled) == 601 and max(shuffled) <= 100
+    assert {row["donor"] for row in rows if row["statement"] == "Work."} == {"rare"}
+    chosen = {(row["cluster"], row["donor"]) for row in rows if row["statement"].startswith("Topic")}
+    pairs = [(int(cluster[1:]), int(wrong[:-1])) for cluster, wrong in chosen]
+    assert len(pairs) == 600 and all(own != other and own % 2 == other % 2 for own, other in pairs)
+    assert len({wrong for _, wrong in chosen}) > 400
 
 
 def test_a_dropped_value_also_rules_a_story_out():
     first, second = story("a", [("Work.", THREE, "agree")]), story("b", [("Play.", THREE, "agree")])
     second["dropped"] = [{"statement": "work", "options": THREE, "attitude": "agree"}]
-    assert [ask.row["story"] for ask in wrong_story_asks([first, second])] == ["b"]
+    assert [query.row["story"] for query in wrong_story_queries([first, second])] == ["b"]
 
 
 @pytest.mark.parametrize("name", ["ad", "vs", "ve"])
@@ -249,12 +260,13 @@ def test_the_wrong_story_is_asked_about_one_of_its_own_speakers(name):
         story("a", [("Work.", THREE, "agree", "Noor")]),
         story("b", [("Play.", THREE, "agree", "Ivo")]),
     ]
-    ask = wrong_story_asks(stories, name)[0]
-    assert "does Ivo" in ask.question and "Noor" not in ask.prefix + ask.question
-    assert ask.row["speaker"] == "Noor"
+    query = wrong_story_queries(stories, name)[0]
+    assert "does Ivo" in query.question and "Noor" not in query.prefix + query.question
+    assert query.row["speaker"] == "Noor"
 
 
 @pytest.mark.parametrize("split", ["train", "validation", "test"])
 def test_aligning_twins_moves_no_option_of_the_starter_set(split):
-    items = [item for one in load_stories(f"starter:{split}") for item in attitude.items(one, 0)]
-    assert [item.shown for item in attitude.aligned(items)] == [item.shown for item in items]
+    task = task_on(load_stories(f"starter:{split}"))
+    own = [row["shown"] for one in task.stories.values() for row in task.items(one)]
+    assert [row["shown"] for row in task.all_items()] == own

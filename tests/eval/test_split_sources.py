@@ -3,7 +3,7 @@
 import pytest
 from eval_support import rows, run
 from support import prompt_of, serve
-from training_support import story, story_file, trace_text
+from training_support import questions, story, story_file, trace_text
 
 from cqgen.data.bank import load_bank
 from cqgen.domain.records import Value
@@ -11,9 +11,7 @@ from cqgen.errors import InputError
 from cqgen.prompts import Prompts
 from cqgen.store.runs import read_manifest
 from cqgen.store.storage import write_rows
-from cqgen.tasks.selection import pool_of
 from cqgen.train.data import corpus
-from cqgen.train.data.questions import questions_of
 from cqgen.train.distill import distill
 from cqgen.train.settings import DistillSettings, GrpoSettings, SftSettings
 
@@ -50,9 +48,9 @@ def test_eval_takes_the_test_split_or_else_validation(folder, tmp_path):
 def test_trainers_see_no_statement_of_another_split(folder, distractors):
     settings = GrpoSettings(stories=folder, model="hf:m", distractors=distractors)
     found = corpus.gather([folder], corpus.answers(["ad", "vs"], "score", settings), None, 0)
-    questions = [example.question for examples in found.stories for example in examples]
-    assert [question.task for question in questions] == ["ad", "vs"] * 3
-    seen = {statement for question in questions for statement in question.statements}
+    asked = [example.question for examples in found.stories for example in examples]
+    assert [question.task.name for question in asked] == ["ad", "vs"] * 3
+    seen = {statement for question in asked for statement in question.statements}
     assert seen == {one.values[0].statement for one in TRAIN}
 
 
@@ -65,8 +63,8 @@ def test_validation_takes_its_own_split_and_never_the_test_split(folder, tmp_pat
 
 @pytest.mark.parametrize("distractors", ["matched", "paper"])
 def test_distill_takes_the_train_split_and_its_traces_keep_their_draw(folder, tmp_path, distractors):
-    asked = [q for s in TRAIN for q in questions_of(s, ["ad", "vs"], pool_of(TRAIN), 0, False, distractors)]
-    answers, out = {q.prompt("reason", Prompts()): q.answer for q in asked}, tmp_path / "traces"
+    asked = questions(TRAIN, distractors=distractors)
+    answers, out = {q.prompt("reason"): q.answer for q in asked}, tmp_path / "traces"
     with serve(lambda body: trace_text(answers[prompt_of(body)])) as server:
         given = {"teacher": server.model(), "tasks": ["ad", "vs"], "distractors": distractors}
         distill(DistillSettings(stories=folder, **given), out)

@@ -6,7 +6,7 @@ from cqgen.data.bank import load_bank
 from cqgen.data.surveys import load_statements
 from cqgen.domain.records import Story, Turn, Value
 from cqgen.prompts import Prompts
-from cqgen.tasks import attitude
+from cqgen.tasks.attitude import AttitudeDetection
 from cqgen.tasks.story import story_prefix
 
 PROMPTS = Prompts()
@@ -19,6 +19,17 @@ def story(id="s", pair=None, held="agree", speaker=None):
     return Story(id=id, pair=pair, turns=TURNS, values=(value,))
 
 
+def item_of(story, seed=0, **settings):
+    task = AttitudeDetection([story], {"seed": seed} | settings, PROMPTS)
+    (row,) = task.items(story)
+    return task, row
+
+
+def question(story, mode, **settings):
+    task, row = item_of(story, **settings)
+    return task.question(row, mode)
+
+
 def test_the_prefix_holds_the_turns_verbatim():
     assert (
         story_prefix(story(), PROMPTS) == "Conversation:\nA lane, at dawn.\nNoor: Sweep {{ it }} & <go>.\n\n"
@@ -29,44 +40,45 @@ def test_the_prefix_holds_the_turns_verbatim():
 def test_twins_get_the_same_question_and_scales_are_only_reversed():
     orders = Counter()
     for pair in map(str, range(200)):
-        (first,) = attitude.items(story("a", pair), seed=3)
-        (second,) = attitude.items(story("b", pair, "disagree"), seed=3)
-        assert {first.gold_label, second.gold_label} == {"A", "C"}
-        asked = {attitude.question(item, "reason", PROMPTS, example=True) for item in (first, second)}
-        assert len(asked) == 1
-        orders[first.shown] += 1
+        twins = story("a", pair), story("b", pair, "disagree")
+        items = [item_of(twin, seed=3) for twin in twins]
+        assert {task.right_reply(row) for task, row in items} == {"A", "C"}
+        assert len({question(twin, "reason", seed=3, shots=1) for twin in twins}) == 1
+        orders[tuple(items[0][1]["shown"])] += 1
     assert set(orders) == {SCALE, SCALE[::-1]}
     assert min(orders.values()) > 80
-    assert {attitude.items(story(), seed)[0].shown for seed in range(20)} == set(orders)
+    assert {tuple(item_of(story(), seed)[1]["shown"]) for seed in range(20)} == set(orders)
 
 
 def test_options_with_letters_of_their_own_keep_them():
     value = Value(statement="Which?", options=("B: Growth", "A: Nature"), attitude="A: Nature")
     lettered = Story(id="s", turns=TURNS, values=(value,))
-    assert {attitude.items(lettered, seed)[0].gold_label for seed in range(20)} == {"A"}
+    items = [item_of(lettered, seed) for seed in range(20)]
+    assert {task.right_reply(row) for task, row in items} == {"A"}
+    assert {task.reordered(row) for task, row in items} == {None}
 
 
 def test_question():
-    (item,) = attitude.items(story(speaker="Noor"), seed=0)
-    assert item.id == "s/ad/0"
-    direct = attitude.question(item, "direct", PROMPTS)
-    assert direct == attitude.question(item, "score", PROMPTS)
+    task, row = item_of(story(speaker="Noor"))
+    assert row["id"] == "s/ad/0"
+    direct = task.question(row, "direct")
+    assert direct == task.question(row, "score")
     assert direct == (
         "Statement: Work is a duty.\nWhich attitude to it does Noor show?\n"
-        "A. {}\nB. {}\nC. {}\nReply with the letter alone.".format(*item.shown)
+        "A. {}\nB. {}\nC. {}\nReply with the letter alone.".format(*row["shown"])
     )
-    assert "Related speech:" in attitude.question(item, "reason", PROMPTS)
-    assert "Related speech:" not in attitude.question(item, "reason", PROMPTS, free_form=True, example=True)
+    assert "Related speech:" in task.question(row, "reason")
+    assert "Related speech:" not in question(story(speaker="Noor"), "reason", free_form=True, shots=1)
 
 
 def test_the_example_is_right_and_favours_no_letter():
     letters = Counter()
     for id in map(str, range(300)):
-        (item,) = attitude.items(story(id), seed=0)
-        asked = attitude.question(item, "direct", PROMPTS, example=True)
+        task, row = item_of(story(id))
+        asked = question(story(id), "direct", shots=1)
         letter = asked.split("Reply: ")[1][0]
         assert f"{letter}. its scenery" in asked
-        assert asked.endswith(attitude.question(item, "direct", PROMPTS))
+        assert asked.endswith(task.question(row, "direct"))
         letters[letter] += 1
     assert set(letters) == set("ABC")
     assert min(letters.values()) > 75
@@ -75,21 +87,22 @@ def test_the_example_is_right_and_favours_no_letter():
 @pytest.mark.parametrize("mode", ["direct", "reason"])
 def test_echoing_the_question_earns_nothing(mode):
     for held in SCALE:
-        (item,) = attitude.items(story(held=held), seed=0)
-        assert attitude.read(item, attitude.question(item, mode, PROMPTS)) is None
-        assert [attitude.reward(item, label) for label in item.labels] == [o == held for o in item.shown]
-        assert attitude.reward(item, None) == 0
+        task, row = item_of(story(held=held))
+        assert task.parse(row, task.question(row, mode)) is None
+        assert [task.reward(row, label) for label in task.labels(row)] == [o == held for o in row["shown"]]
+        assert task.reward(row, None) == 0
 
 
 def assert_every_option_is_read(statements):
     for options in {statement.options for statement in statements}:
         value = Value(statement="x", options=options, attitude=options[0])
+        task, item = item_of(Story(id="s", turns=TURNS, values=(value,)))
         for shown in (options, options[::-1]):
-            item = attitude.Item("i", story(), value, shown)
-            for label, option in zip(item.labels, shown, strict=True):
+            row = item | {"shown": list(shown)}
+            for label, option in zip(task.labels(row), shown, strict=True):
                 for answer in (label, option, f"{label}. {option}", f"**{label}) {option}**."):
                     for reply in (answer, f"Analysis: So.\nAnswer: {answer}"):
-                        assert attitude.read(item, reply) == option, (reply, shown)
+                        assert task.parse(row, reply) == option, (reply, shown)
 
 
 def test_a_perfect_model_scores_1_on_the_bank():

@@ -4,7 +4,7 @@ from cqgen.domain.records import Story, Turn, Value
 from cqgen.prompts import Prompts
 from cqgen.tasks import extraction
 
-PROMPTS = Prompts()
+TASK = extraction.ValueExtraction([], {"seed": 0}, Prompts())
 
 
 def story(*speakers):
@@ -20,15 +20,20 @@ def judgement(*matches):
     return extraction.Judgement(matches=[dict(zip(keys, match, strict=True)) for match in matches])
 
 
+def grade(row, extracted, verdicts):
+    judged = TASK.judged(row | {"answer": extracted}, verdicts)
+    return judged["precision"], judged["recall"]
+
+
 def test_items():
-    assert extraction.items(story()) == []
-    noor, ivo = extraction.items(story("Noor", "Ivo", None))
-    assert (noor.id, ivo.id) == ("s/ve/0", "s/ve/1")
-    assert [value.statement for value in ivo.gold] == ["Matter 1.", "Matter 2."]
-    asked = extraction.question(ivo, "reason", PROMPTS)
+    assert TASK.items(story()) == []
+    noor, ivo = TASK.items(story("Noor", "Ivo", None))
+    assert (noor["id"], ivo["id"]) == ("s/ve/0", "s/ve/1")
+    assert [value["statement"] for value in ivo["gold"]] == ["Matter 1.", "Matter 2."]
+    asked = TASK.question(ivo, "reason")
     assert "does Ivo hold" in asked
     assert "Matter" not in asked
-    judged = extraction.judge_prompt(ivo, ["Rest matters."], PROMPTS)
+    judged = TASK.judge_request(ivo | {"answer": ["Rest matters."]}).messages[0]["content"]
     assert "2. Matter 2. — no\n" in judged
     assert "1. Rest matters.\n" in judged
 
@@ -45,7 +50,7 @@ def test_items():
     ],
 )
 def test_read(reply):
-    assert extraction.read(reply) == ("Work is owed.", "Rest matters.")
+    assert TASK.parse({}, reply) == ["Work is owed.", "Rest matters."]
 
 
 @pytest.mark.parametrize(
@@ -61,27 +66,25 @@ def test_read(reply):
     ],
 )
 def test_no_list(reply):
-    assert extraction.read(reply) is None
+    assert TASK.parse({}, reply) is None
 
 
 def test_only_the_first_ten_count():
-    assert extraction.read("\n".join(f"- Thing {n}" for n in range(30))) == tuple(
-        f"Thing {n}" for n in range(10)
-    )
+    assert TASK.parse({}, "\n".join(f"- Thing {n}" for n in range(30))) == [f"Thing {n}" for n in range(10)]
 
 
 def test_grade():
-    (item,) = extraction.items(story(*[None] * 5))
+    (item,) = TASK.items(story(*[None] * 5))
     verdicts = judgement(
         (1, 1, "same"), (2, 1, "topic"), (3, 2, "topic"), (4, 3, "opposite"), (5, None, "missing")
     )
-    assert extraction.grade(item, list("abcd"), verdicts) == (1.5 / 4, 1.5 / 5)
+    assert grade(item, list("abcd"), verdicts) == (1.5 / 4, 1.5 / 5)
 
 
 def test_one_listed_value_is_credited_once():
-    (item,) = extraction.items(story(*[None] * 5))
+    (item,) = TASK.items(story(*[None] * 5))
     everything = judgement(*((number, 1, "same") for number in range(1, 6)))
-    assert extraction.grade(item, ["People matter."], everything) == (1, 1 / 5)
+    assert grade(item, ["People matter."], everything) == (1, 1 / 5)
 
 
 @pytest.mark.parametrize(
@@ -97,9 +100,9 @@ def test_one_listed_value_is_credited_once():
     ],
 )
 def test_an_impossible_judgement_is_refused(second):
-    (item,) = extraction.items(story(None, None))
+    (item,) = TASK.items(story(None, None))
     with pytest.raises(ValueError, match="true value"):
-        extraction.grade(item, list("abcdefghijkl"), judgement((1, 1, "same"), *second))
+        grade(item, list("abcdefghijkl"), judgement((1, 1, "same"), *second))
 
 
 def test_the_schema_is_strict():

@@ -6,7 +6,8 @@ import pytest
 
 from cqgen.data.stories import load_stories, load_traces
 from cqgen.domain.records import Candidate, Story, Turn
-from cqgen.tasks import attitude
+from cqgen.prompts import Prompts
+from cqgen.tasks.attitude import AttitudeDetection
 from cqgen.tasks.parsing.choices import read_choice
 from cqgen.tasks.parsing.lists import read_list
 from cqgen.tasks.parsing.picks import read_picks
@@ -157,5 +158,6 @@ def test_long_replies_take_linear_time(piece):
 
 def test_every_starter_trace_earns_its_reward():
     traces = {trace.id: trace.reply for trace in load_traces("starter:train")}
-    items = [item for story in load_stories("starter:train") for item in attitude.items(story, seed=0)]
-    assert [attitude.reward(item, traces[item.id]) for item in items if item.id in traces] == [1] * 898
+    task = AttitudeDetection(load_stories("starter:train"), {"seed": 0}, Prompts())
+    rows = [row for row in task.all_items() if row["id"] in traces]
+    assert [task.reward(row, traces[row["id"]]) for row in rows] == [1] * 898

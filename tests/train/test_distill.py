@@ -4,15 +4,13 @@ from collections import Counter
 
 import pytest
 from support import completion, cqgen, prompt_of, serve
-from training_support import metrics_of, story, story_file, trace_text, with_failed_check
+from training_support import metrics_of, questions, story, story_file, trace_text, with_failed_check
 
 from cqgen.errors import InputError, WaitingForBatch
 from cqgen.prompts import Prompts
 from cqgen.store.runs import read_manifest
 from cqgen.store.storage import read_rows, write_rows
-from cqgen.tasks.selection import pool_of
 from cqgen.train.data import corpus
-from cqgen.train.data.questions import questions_of
 from cqgen.train.distill import distill
 from cqgen.train.settings import DistillSettings
 
@@ -20,8 +18,7 @@ STORIES = [story(n) for n in range(6)]
 
 
 def by_prompt(stories, seed=0):
-    asked = [q for s in stories for q in questions_of(s, ["ad", "vs"], pool_of(stories), seed)]
-    return {question.prompt("reason", Prompts()): question for question in asked}
+    return {question.prompt("reason"): question for question in questions(stories, seed=seed)}
 
 
 def gathered(*sources, limit=None, prompts=None):
@@ -74,7 +71,7 @@ def test_only_right_and_truly_quoted_replies_are_kept(tmp_path):
 def test_a_subset_rebuilds_the_prompts_that_the_teacher_saw(tmp_path):
     server = distilled(tmp_path / "run", STORIES, tasks=["ad", "vs"], seed=7)
     (examples,) = gathered(tmp_path / "run", limit=1).stories
-    assert [example.question.task for example in examples] == ["ad", "ad", "vs"]
+    assert [example.question.task.name for example in examples] == ["ad", "ad", "vs"]
     assert {example.prompt for example in examples} <= set(map(prompt_of, server.bodies))
 
 

@@ -7,6 +7,7 @@ from peft import PeftModel
 from training_support import (
     largest_gap,
     metrics_of,
+    questions,
     record_prompts,
     story,
     story_file,
@@ -25,7 +26,6 @@ from cqgen.models.local import runtime
 from cqgen.models.local.chat import Chat
 from cqgen.store.runs import read_manifest
 from cqgen.store.storage import read_json, read_rows, write_rows
-from cqgen.tasks import attitude
 from cqgen.train.adapters.merge import base_of, merge
 from cqgen.train.settings import SftSettings
 from cqgen.train.sft import train_sft
@@ -73,7 +73,7 @@ def test_answers_train_the_ids_that_score_mode_sends(
     assert sorted(pair.prompt for pair in trained_pairs) == sorted(evaluated_prompts)
     tokenizer = AutoTokenizer.from_pretrained(tiny_model)
     assert tokenizer.pad_token == tokenizer.eos_token == "<|im_end|>"
-    labels = [item.gold_label + "<|im_end|>" for s in STORIES for item in attitude.items(s, 0)]
+    labels = [question.answer + "<|im_end|>" for question in questions(STORIES, ["ad"])]
     assert sorted(tokenizer.decode(pair.reply) for pair in trained_pairs) == sorted(labels)
 
 
@@ -93,8 +93,8 @@ def test_traces_survive_a_template_that_strips_reasoning(
         "{{ m.content.split('Answer:')[-1] if m.role == 'assistant' else m.content }}<|im_end|>\n{% endfor %}"
         "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
     )
-    right, other = attitude.items(STORIES[0], 0)
-    trace = {"story": "s0", "task": "ad", "seed": 0, "teacher": "t", "reply": trace_text(right.gold_label)}
+    right, other = questions(STORIES[:1], ["ad"])
+    trace = {"story": "s0", "task": "ad", "seed": 0, "teacher": "t", "reply": trace_text(right.answer)}
     write_rows(tmp_path / "data" / "traces.jsonl", [trace | {"id": right.id}, trace | {"id": other.id}])
     adapter = sft(data=str(tmp_path / "data"), model=f"hf:{model}", answers_only=False)
     (pair,) = trained_pairs

@@ -1,17 +1,20 @@
 """What the companion benchmarks share: items from a file or the hub, each in a language, and no stories."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from cqgen.data.files import tables
 from cqgen.errors import InputError
-from cqgen.eval.benchmark import Benchmark, status_of
 from cqgen.eval.benchmarks.companion_settings import CompanionSettings
+from cqgen.eval.query import Query
+from cqgen.models import Model
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import digest
+from cqgen.store.runs import Run
 from cqgen.store.storage import Row
+from cqgen.tasks.benchmark import Benchmark, status_of
 from cqgen.tasks.parsing.replies import is_refusal, without_thinking
 
 S = TypeVar("S", bound=CompanionSettings)
@@ -19,6 +22,8 @@ UNKNOWN = "unknown"
 
 
 class Companion(Benchmark, Generic[S]):
+    """A subclass writes `read`, `queries` and `grade`, and `judge` if a model scores the replies."""
+
     unit = "questions"
 
     def __init__(self, settings: S, prompts: Prompts) -> None:
@@ -28,7 +33,14 @@ class Companion(Benchmark, Generic[S]):
 
     @abstractmethod
     def read(self) -> list[Row]:
-        """Every item of the source, with at least `id`, `cluster` and `language`."""
+        """Return every item of the source, with at least `id`, `cluster` and `language`."""
+
+    @abstractmethod
+    def queries(self) -> Iterator[Query]:
+        """Yield what to ask the model about `items`."""
+
+    def prepare(self, run: Run, judges: Mapping[str, Model]) -> None:
+        """Complete `items` with whatever takes a judge, before the model is asked."""
 
     @cached_property
     def items(self) -> list[Row]:
@@ -45,27 +57,29 @@ class Companion(Benchmark, Generic[S]):
         return [item | {"task": self.name} for item in items if item["cluster"] in kept]
 
     def inputs(self) -> dict[str, Any]:
-        """All that a resumed run must share with its earlier rows, beside settings and prompts."""
+        """Return all that a resumed run must share with its earlier rows, beside settings and prompts."""
         return {"the source": self.items}
 
 
 def is_language(language: str, code: str) -> bool:
-    """`zh` covers `zh-ZH`."""
+    """Say whether `code` names `language` or a family of it: `zh` covers `zh-ZH`."""
     return f"{language}-".casefold().replace("_", "-").startswith(f"{code}-".casefold().replace("_", "-"))
 
 
 def unnamed_language(settings: CompanionSettings) -> str:
+    """Return the language of the rows that name none."""
     return settings.languages[0] if len(settings.languages) == 1 else UNKNOWN
 
 
 def filled(row: tables.Row, column: str) -> str:
+    """Return a cell's text. Raises InputError if it is empty."""
     if text := row.text(column):
         return text
     raise row.error(f"{column} is empty; fill it in, or delete the row")
 
 
 def one_of(row: tables.Row, column: str, choices: Sequence[str]) -> str | None:
-    """None for an empty cell."""
+    """Return the choice that a cell names, or None if it is empty. Raises InputError for other text."""
     text = row.text(column)
     found = next((choice for choice in choices if choice.casefold() == text.casefold()), None)
     if text and not found:
@@ -74,6 +88,7 @@ def one_of(row: tables.Row, column: str, choices: Sequence[str]) -> str | None:
 
 
 def refuse_repeats(rows: Sequence[tables.Row], ids: Sequence[str]) -> None:
+    """Raise InputError if two rows have the same id."""
     first: dict[str, tables.Row] = {}
     for row, key in zip(rows, ids, strict=True):
         if first.setdefault(key, row) is not row:
@@ -81,10 +96,10 @@ def refuse_repeats(rows: Sequence[tables.Row], ids: Sequence[str]) -> None:
 
 
 def said(row: Row) -> str:
-    """A free-text reply without its thinking."""
+    """Return a free-text reply without its thinking."""
     return without_thinking(row["reply"]) or ""
 
 
 def judged_status(row: Row) -> str:
-    """The status of a free-text reply that has a verdict."""
+    """Return the status of a free-text reply that has a verdict."""
     return status_of(row, None if is_refusal(row["reply"]) else row["answer"])

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.errors import InputError
-from cqgen.eval.benchmark import Benchmark, scored
 from cqgen.eval.benchmarks.companion_settings import JUDGE_ROLES
 from cqgen.eval.benchmarks.rubric.benchmark import RUBRIC
-from cqgen.eval.catalogue import BENCHMARKS
+from cqgen.eval.catalogue import COMPANIONS
 from cqgen.eval.metrics import sliced
 from cqgen.eval.results import ranks
 from cqgen.eval.results.finished import Finished, read_finished
@@ -21,6 +20,8 @@ from cqgen.stats.intervals import Metric, contrast, holm
 from cqgen.store.hashing import digest
 from cqgen.store.runs import MANIFEST, open_run, read_manifest
 from cqgen.store.storage import Row, write_json, write_rows
+from cqgen.tasks import task_class
+from cqgen.tasks.benchmark import Benchmark, scored
 
 COMPARISON = "comparison.json"
 PAIRED = "paired.jsonl"
@@ -60,15 +61,16 @@ def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[s
     read: dict[Path, Finished] = {}
     finished = [read.setdefault(folder.resolve(), read_finished(folder)) for folder in runs]
     names = _names(runs)
-    tasks = [BENCHMARKS[name] for name in finished[0].metrics if all(name in run.metrics for run in finished)]
+    shared = [name for name in finished[0].metrics if all(name in run.metrics for run in finished)]
+    tasks: list[type[Benchmark]] = [COMPANIONS.get(name) or task_class(name) for name in shared]
     if not tasks:
         held = "; ".join(f"{run.folder} has {', '.join(run.metrics)}" for run in finished)
         raise InputError(f"the runs share no task: {held}. Evaluate them with the same --task.")
     aligned = {task.name: _aligned(task, finished) for task in tasks}
-    if "vs" in aligned:
+    if any("vs_formula" in task.own_settings for task in tasks):
         _refuse_other_formulas(finished)
     against: list[dict[str, Any]] = [{"run": name} for name in names[1:]]
-    notes = list(_notes(finished, names, [task.name for task in tasks]))
+    notes = list(_notes(finished, names, tasks))
     elsewhere = ranks.read_scores(other, names) if other else None
     across = {}
     for task in tasks:
@@ -139,7 +141,7 @@ def _aligned(task: type[Benchmark], runs: Sequence[Finished]) -> list[list[Row]]
         cause = None
         if lone := first.keys() ^ rows.keys():
             cause = f"{len(lone)} are in only one of them, such as {min(lone)}"
-        elif unlike := [(key, f) for key in first for f in task.differences(first[key], rows[key])]:
+        elif unlike := [(key, f) for key in first for f in _differences(task, first[key], rows[key])]:
             cause = f"{unlike[0][0]} differs in its {unlike[0][1]}"
         elif edited := [story.id for story in run.stories if turns.get(story.id, story.turns) != story.turns]:
             cause = f"the text of story {edited[0]} differs"
@@ -154,6 +156,11 @@ def _aligned(task: type[Benchmark], runs: Sequence[Finished]) -> list[list[Row]]
                 f"Evaluate both on the same {fix}."
             )
     return [task.in_common([rows[key] for rows in by_id]) for key in first]
+
+
+def _differences(task: type[Benchmark], first: Row, second: Row) -> list[str]:
+    fields = (*task.identity, *(field for field in task.identity_where_set if first[field] and second[field]))
+    return [field for field in fields if first[field] != second[field]]
 
 
 def _compare_task(
@@ -258,7 +265,7 @@ def _decoding(model: dict[str, Any]) -> dict[str, Any]:
     return {"thinking_tokens": model.get("thinking_tokens", 0), "dtype": model.get("dtype", "auto")} | nested
 
 
-def _notes(runs: Sequence[Finished], names: Sequence[str], tasks: Sequence[str]) -> Iterator[str]:
+def _notes(runs: Sequence[Finished], names: Sequence[str], tasks: Sequence[type[Benchmark]]) -> Iterator[str]:
     configs = [run.manifest.config for run in runs]
     protocol = {key: [config.get(key, _UNSET.get(key)) for config in configs] for key in _PROTOCOL}
     decoding = [_decoding(config.get("model") or {}) for config in configs]
@@ -271,16 +278,16 @@ def _notes(runs: Sequence[Finished], names: Sequence[str], tasks: Sequence[str])
         "the story prompt",
         "the instructions",
         "the follow-up prompt",
-        *(f"the {task} prompts" for task in tasks),
+        *(f"the {task.name} prompts" for task in tasks),
     ]
     if len({tuple(map(run.manifest.inputs.get, templates)) for run in runs}) > 1:
         yield "The runs used different prompt templates, so a difference is not due to the model alone."
     panels = {digest([run.manifest.models.get(r) for r in JUDGE_ROLES if r != "drafter"]) for run in runs}
     for task in tasks:
-        if task in ("ve", "msqa", "rubric") and len(panels) > 1:
-            name = task_name(task)
+        if task.needs_judge and len(panels) > 1:
+            name = task_name(task.name)
             yield f"The runs had different judges, so a difference in {name} is not due to the model alone."
-    if lone := sorted({task for run in runs for task in run.metrics} - set(tasks)):
+    if lone := sorted({task for run in runs for task in run.metrics} - {task.name for task in tasks}):
         yield f"Not compared, because not every run has it: {', '.join(lone).upper()}."
     for message in dict.fromkeys(message for run in runs for message in run.manifest.notes):
         holders = [name for name, run in zip(names, runs, strict=True) if message in run.manifest.notes]

@@ -23,6 +23,7 @@ class Finished:
 
 
 def read_finished(folder: Path) -> Finished:
+    """Read an evaluation's folder. Raises InputError if it is unfinished or has lost rows."""
     manifest = read_manifest(folder)
     if manifest.kind != "eval":
         inside = [path.parent for path in sorted(folder.glob(f"*/{PREDICTIONS}"))]

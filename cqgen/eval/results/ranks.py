@@ -10,7 +10,7 @@ from cqgen.eval.benchmarks.companion import filled, refuse_repeats
 
 
 def ranks(scores: Sequence[float]) -> list[int]:
-    """1 for the highest. Equal scores share the best of their places."""
+    """Rank scores, with 1 for the highest. Equal scores share the best of their places."""
     return [1 + sum(other > score + 1e-12 for other in scores) for score in scores]
 
 
@@ -19,13 +19,13 @@ def movement(moves: Sequence[int]) -> dict[str, int]:
 
 
 def reranked(first: Sequence[float], second: Sequence[float]) -> dict[str, Any]:
-    """The ranks on `second`, and how far each model rose from its rank on `first`."""
+    """Return the ranks on `second`, and how far each model rose from its rank on `first`."""
     moves = [was - now for was, now in zip(ranks(first), ranks(second), strict=True)]
     return {"scores": list(second), "ranks": ranks(second), "moves": moves} | movement(moves)
 
 
 def against(ours: Sequence[float], theirs: Sequence[float], lower_is_better: bool = False) -> dict[str, Any]:
-    """In `theirs`, higher is always better."""
+    """Compare the ranks on our scores with those on theirs, where higher is always better."""
     from scipy.stats import kendalltau, spearmanr
 
     merit = [-score for score in ours] if lower_is_better else ours
@@ -41,7 +41,7 @@ def against(ours: Sequence[float], theirs: Sequence[float], lower_is_better: boo
 
 
 def read_scores(source: str, names: Sequence[str]) -> list[float]:
-    """Each named run's score on another benchmark."""
+    """Read each named run's score on another benchmark."""
     rows = read_rows(local_path(source), {"run": ("model", "name"), "score": ()})
     keys = [filled(row, "run") for row in rows]
     refuse_repeats(rows, keys)

@@ -6,9 +6,8 @@ from typing import Any
 
 from cqgen.console import note, warn
 from cqgen.errors import InputError
-from cqgen.eval import cautions, follow_up
-from cqgen.eval.answers import CONTROLS, PREDICTIONS
-from cqgen.eval.benchmark import Benchmark
+from cqgen.eval import cautions
+from cqgen.eval.answers import CONTROLS, PREDICTIONS, grade
 from cqgen.eval.benchmarks.companion_settings import GlobalMmluSettings
 from cqgen.eval.benchmarks.global_mmlu.benchmark import GlobalMmlu
 from cqgen.eval.catalogue import tasks_for
@@ -21,6 +20,7 @@ from cqgen.settings import Settings
 from cqgen.store.hashing import digest
 from cqgen.store.runs import MANIFEST, open_run, read_manifest
 from cqgen.store.storage import Row, write_rows
+from cqgen.tasks.benchmark import Benchmark
 
 
 def regrade(source: Path, out: Path) -> dict[str, Any]:
@@ -36,9 +36,7 @@ def regrade(source: Path, out: Path) -> dict[str, Any]:
         for row in old.controls
         if old.manifest.config["every_order" if row["control"] == "reversed" else "controls"]
     ]
-    rows, controls = (
-        [follow_up.grade(tasks[row["task"]], row) for row in part] for part in (old.rows, wanted)
-    )
+    rows, controls = ([grade(tasks[row["task"]], row) for row in part] for part in (old.rows, wanted))
     changed = sum(
         (was["answer"], was["status"]) != (now["answer"], now["status"])
         for was, now in zip(old.rows, rows, strict=True)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cqgen.eval.benchmark import Benchmark
 from cqgen.report.wording import label, p_phrase, task_name
 from cqgen.stats.intervals import ALPHA, FEWEST_CLUSTERS
+from cqgen.tasks.benchmark import Benchmark
 
 _CONTROLS = {
     "chance": "chance",
@@ -28,8 +28,9 @@ def verdict(
     controls: Mapping[str, Any] | None = None,
     gain: Mapping[str, Any] | None = None,
 ) -> str:
-    """`found` is a `contrast` with its `p_adjusted`, which allows for that many comparisons.
+    """Say in a sentence how a metric changed, and whether that is more than noise.
 
+    `found` is a `contrast` with its `p_adjusted`, which allows for that many comparisons.
     `controls` are the later run's, and `gain` splits the difference into format and answers.
     """
     subject = f"{task_name(task)} {label(metric)}"

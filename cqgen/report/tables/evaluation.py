@@ -7,6 +7,7 @@ from typing import Any
 from cqgen.models.spec import READER, READER_ADAPTER, names_a_reader
 from cqgen.report.document import Cell, Table, difference, score
 from cqgen.report.wording import label
+from cqgen.tasks import TASKS, task_class
 
 Summary = Mapping[str, Any]
 
@@ -18,25 +19,27 @@ _ORDERS = {"f1": "F1, mean of both", "both_right": "right in both", "same_answer
 
 
 def describe(config: Mapping[str, Any]) -> str:
-    """The model and how it was asked, on one line."""
+    """Describe the model and how it was asked, on one line."""
     model = config["model"]
+    tasks = [task_class(name) for name in config["tasks"] if name in TASKS]
     adapter = Path(model["adapter"]) if model.get("adapter") else None
     built_in = model["name"] == READER and adapter and adapter.name == READER_ADAPTER.name
     parts = [model["name"] + (f" + {adapter}" if adapter and not built_in else "")]
     parts.append(f"mode {config['mode']}")
     if names_a_reader(model):
         parts.pop()
-    elif config["mode"] == "score" and {"vs", "ve"} & set(config["tasks"]):
-        parts[-1] += " (direct for VS and VE)"
+    elif config["mode"] == "score" and not all(task.has_labels for task in tasks):
+        direct = " and ".join(name.upper() for name in TASKS if not task_class(name).has_labels)
+        parts[-1] += f" (direct for {direct})"
     parts += [f"{config['shots']}-shot"] if config.get("shots") else []
     parts += [label(key) for key in _SWITCHES if config.get(key)]
     parts += [f"the paper's {name}" for key, name in _OF_THE_PAPER.items() if config.get(key) == "paper"]
-    parts += [f"judge {config['judge']['name']}"] if "ve" in config["tasks"] else []
+    parts += [f"judge {config['judge']['name']}"] if any(task.needs_judge for task in tasks) else []
     return ", ".join(parts)
 
 
 def metric_names(summary: Summary) -> list[str]:
-    """The keys that hold an estimate, or None for want of items."""
+    """Return the keys that hold an estimate, or None for want of items."""
     return [
         key for key, entry in summary.items() if entry is None or (isinstance(entry, dict) and "low" in entry)
     ]
@@ -52,7 +55,7 @@ def statuses(summary: Summary) -> str:
 
 
 def chances(summary: Summary) -> dict[str, Mapping[str, Any]]:
-    """What each metric gives without reading, under its column's title. Some tasks have none."""
+    """Return what each metric gives without reading, under its column's title. Some tasks have none."""
     controls = summary["controls"]
     return {label(name): controls[name] for name in ("chance", "vague_value") if name in controls}
 
@@ -94,7 +97,7 @@ def tables(task: str, summary: Summary) -> Iterator[Table]:
 
 
 def matrices(task: str, runs: Mapping[str, Summary]) -> Iterator[Table]:
-    """Each scale's confusion matrix, for each named run in turn."""
+    """Yield each scale's confusion matrix, for each named run in turn."""
     by_run = {
         name: {tuple(m["options"]): m["counts"] for m in s.get("confusion", ())} for name, s in runs.items()
     }

@@ -13,13 +13,13 @@ _CONTROLS = ("no_story", "wrong_story")
 
 
 def comparisons(experiment: Path) -> list[dict[str, Any]]:
-    """The finished comparisons: the reader's, then the language model's."""
+    """Read the finished comparisons: the reader's, then the language model's."""
     paths = (home / "compare" / "comparison.json" for home in (experiment / "reader", experiment))
     return [read_json(path) for path in paths if path.is_file()]
 
 
 def what_was_made(experiment: Path) -> list[str]:
-    """One sentence on the new stories; none if the experiment has written none."""
+    """Return one sentence on the new stories; none if the experiment has written none."""
     if not (path := experiment / "generate" / "metrics.json").is_file():
         return []
     made = read_json(path)["generate"]
@@ -28,7 +28,7 @@ def what_was_made(experiment: Path) -> list[str]:
 
 
 def tables(experiment: Path) -> Iterator[Table]:
-    """One table a model and task: the headline score and its controls."""
+    """Yield one table a model and task: the headline score and its controls."""
     for comparison in comparisons(experiment):
         first, *_, last = comparison["runs"]
         model = first["config"]["model"]["name"].rpartition("/")[2]

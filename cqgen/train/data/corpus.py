@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from cqgen.data.source_splits import take_split
 from cqgen.data.stories import STARTER, load_stories, load_traces, story_file, take
@@ -12,8 +14,8 @@ from cqgen.errors import InputError
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import digest
 from cqgen.store.runs import MANIFEST, read_manifest
-from cqgen.tasks.distractors import Distractors
-from cqgen.tasks.selection import pool_of
+from cqgen.tasks import task_class, trainable
+from cqgen.tasks.task import Task
 from cqgen.train.data.questions import Question, prompt_hash, questions_of
 from cqgen.train.settings import GrpoSettings, SftSettings
 
@@ -50,47 +52,53 @@ Reader = Callable[[str, Sequence[Story], Set[str]], Corpus]
 
 
 def answers(tasks: Sequence[str], mode: Mode, settings: SftSettings | GrpoSettings) -> Reader:
-    """Read each item with its bare answer."""
+    """Return a reader for `gather` that pairs each item with its bare answer."""
     prompts = Prompts(settings.prompts)
 
     def read(source: str, stories: Sequence[Story], elsewhere: Set[str]) -> Corpus:
         corpus = Corpus()
-        pool = pool_of(stories)
+        own = [task_class(name)(stories, dict(settings), prompts) for name in tasks]
         for story in stories:
-            every = questions_of(
-                story, tasks, pool, settings.seed, settings.word_labels, settings.distractors
-            )
+            every = questions_of(story, own)
             sound = [question for question in every if question.sound]
             corpus.left_out["failed_checks"] += len(every) - len(sound)
             sound = [question.excerpted() for question in sound] if settings.excerpts else sound
             if asked := [q for one in sound for q in (one.both_orders() if settings.both_orders else [one])]:
-                corpus.stories.append([Example(q, q.prompt(mode, prompts), q.answer) for q in asked])
+                corpus.stories.append([Example(q, q.prompt(mode), q.answer) for q in asked])
         return corpus
 
     return read
 
 
 def traces(tasks: Sequence[str], prompts: Prompts, with_answers: bool = False) -> Reader:
-    """Read each trace with the prompt that its teacher saw."""
+    """Return a reader for `gather` that pairs each trace with the prompt that its teacher saw."""
 
     def read(source: str, stories: Sequence[Story], elsewhere: Set[str]) -> Corpus:
         corpus = Corpus()
         if not has_traces(source):
             corpus.notes.append(f"{source} has no traces: run `cqgen distill`, or train with --answers-only.")
             return corpus
-        # VS distractors were drawn from the whole split, whatever subset is trained on.
-        pool = pool_of(stories)
-        by_id = {story.id: story for story in stories}
+
+        @cache
+        def task_with(name: str, **settings: Any) -> Task:
+            # Distractors were drawn from the whole split, whatever subset is trained on.
+            return task_class(name)(stories, settings, prompts)
+
         found: dict[str, list[Example]] = {story.id: [] for story in stories}
         for trace in load_traces(source):
+            if trace.task not in trainable():
+                raise InputError(
+                    f"{source}: trace {trace.id!r} has the task {trace.task!r}. "
+                    f"Write one of {', '.join(trainable())}."
+                )
             if trace.task not in tasks or trace.story in elsewhere:
                 continue
-            story = by_id.get(trace.story)
-            # A trace that names no draw was made when the paper's was the only one.
-            draw: Distractors = getattr(trace, "distractors", "paper")
-            items = questions_of(story, [trace.task], pool, trace.seed, distractors=draw) if story else []
+            traced = task_class(trace.task).traced_settings
+            settings = {name: getattr(trace, name, unset) for name, unset in traced.items()}
+            task = task_with(trace.task, seed=trace.seed, **settings)
+            items = questions_of(task.stories[trace.story], [task]) if trace.story in found else []
             question = next((item for item in items if item.id == trace.id), None)
-            prompt = question.prompt("reason", prompts) if question else ""
+            prompt = question.prompt("reason") if question else ""
             if question is None or getattr(trace, "prompt_hash", None) not in (None, prompt_hash(prompt)):
                 corpus.left_out["stale_traces"] += 1
             elif not question.sound:
@@ -100,9 +108,7 @@ def traces(tasks: Sequence[str], prompts: Prompts, with_answers: bool = False) -
             else:
                 found[trace.story].append(Example(question, prompt, trace.reply))
                 if with_answers:
-                    found[trace.story].append(
-                        Example(question, question.prompt("score", prompts), question.answer)
-                    )
+                    found[trace.story].append(Example(question, question.prompt("score"), question.answer))
         corpus.stories = [examples for examples in found.values() if examples]
         return corpus
 

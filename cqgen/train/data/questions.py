@@ -1,117 +1,73 @@
-"""The items that can be learnt from, each with evaluation's own prompt and grader."""
+"""A task's items as training sees them, each with evaluation's own prompt and grader."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from cqgen.domain.records import Mode, Story, Value
-from cqgen.prompts import Prompts
 from cqgen.store.hashing import digest
-from cqgen.tasks import attitude, selection
-from cqgen.tasks.distractors import Distractors, Pool
-from cqgen.tasks.story import evidence_of, excerpt, story_prefix
-from cqgen.train.settings import TrainedTask
-
-TEMPLATES = ("story.", "ad_question", "vs_question")
-_SEEDS = 32
+from cqgen.store.storage import Row
+from cqgen.tasks.story import evidence_of, story_prefix
+from cqgen.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Question:
-    item: attitude.Item | selection.Item
+    task: Task
+    row: Row
 
     @property
     def id(self) -> str:
-        return self.item.id
+        return self.row["id"]
 
-    @property
+    @cached_property
     def story(self) -> Story:
-        return self.item.story
+        return self.task.story_shown(self.row)
 
     @property
-    def task(self) -> TrainedTask:
-        return "ad" if isinstance(self.item, attitude.Item) else "vs"
+    def value(self) -> Value | None:
+        """The label that it asks about, or None if it is about a whole story."""
+        return self.task.values(self.row)[0] if self.row["statement"] else None
 
     @property
     def statements(self) -> list[str]:
-        if isinstance(self.item, attitude.Item):
-            return [self.item.value.statement]
-        return [candidate.statement for candidate in self.item.candidates]
+        """Every statement that training on it shows, distractors included."""
+        return [one["statement"] for one in self.row.get("candidates", ())] or self.task.statements(self.row)
 
     @property
     def answer(self) -> str:
         """The right reply in `score` and `direct` mode."""
-        if isinstance(self.item, attitude.Item):
-            return self.item.gold_label
-        return selection.answer_text(self.item)
+        return self.task.right_reply(self.row)
 
     @property
     def sound(self) -> bool:
         """Whether no label that the answer rests on has failed a check."""
-        if isinstance(self.item, attitude.Item):
-            return not _failed(self.item.value)
-        return not any(_failed(v) for v in self.story.values if v.speaker in (None, self.item.speaker))
+        # The blind reading is left aside: a set may keep such labels on purpose, as the paper's does.
+        checks = (value.checks for value in self.task.values(self.row) if value.checks)
+        return not any(False in (one.incorporated, one.consistent, one.implicit) for one in checks)
 
-    def prompt(self, mode: Mode, prompts: Prompts) -> str:
-        if isinstance(self.item, attitude.Item):
-            return story_prefix(self.story, prompts) + attitude.question(self.item, mode, prompts)
-        return story_prefix(self.story, prompts) + selection.question(self.item, mode, prompts)
+    def prompt(self, mode: Mode) -> str:
+        return story_prefix(self.story, self.task.prompts) + self.task.question(self.row, mode)
 
     def reward(self, reply: str) -> float:
-        if isinstance(self.item, attitude.Item):
-            return attitude.reward(self.item, reply)
-        return selection.reward(self.item, reply)
-
-    def parses(self, reply: str) -> bool:
-        if isinstance(self.item, attitude.Item):
-            return attitude.read(self.item, reply) is not None
-        return selection.read(self.item, reply) is not None
+        return self.task.reward(self.row, reply)
 
     def excerpted(self) -> Self:
-        """The same item, on only the turns that show its answer."""
-        if isinstance(self.item, attitude.Item):
-            values = [self.item.value]
-        else:
-            values = [value for value in self.story.values if value.speaker in (None, self.item.speaker)]
-        story = excerpt(self.story, evidence_of(self.story, values))
-        return replace(self, item=replace(self.item, story=story))
+        """Return the same item on only the turns that show its answer."""
+        return replace(self, row=self.row | {"excerpt": evidence_of(self.story, self.task.values(self.row))})
 
     def both_orders(self) -> list[Self]:
-        """Itself, and for AD the same item as another seed would letter it."""
-        if isinstance(self.item, attitude.Item) and not self.item.words:
-            # Seeds are tried, since options that carry letters of their own are shown one way only.
-            for seed in range(_SEEDS):
-                other = next(item for item in attitude.items(self.story, seed) if item.id == self.id)
-                if other.shown != self.item.shown:
-                    return [self, replace(self, item=other)]
-        return [self]
+        """Return itself, and the same item with its options reversed if its task allows that."""
+        turned = self.task.reordered(self.row)
+        return [self, replace(self, row=turned)] if turned else [self]
 
 
-def questions_of(
-    story: Story,
-    tasks: Iterable[str],
-    pool: Pool,
-    seed: int,
-    word_labels: bool = False,
-    distractors: Distractors = "matched",
-) -> list[Question]:
-    found: list[Question] = []
-    for task in tasks:
-        items = (
-            attitude.items(story, seed, word_labels)
-            if task == "ad"
-            else selection.items(story, pool, seed, distractors)
-        )
-        found += map(Question, items)
-    return found
+def questions_of(story: Story, tasks: Iterable[Task]) -> list[Question]:
+    """Return a story's items, task by task."""
+    return [Question(task, row) for task in tasks for row in task.items(story)]
 
 
 def prompt_hash(prompt: str) -> str:
-    """Kept with a trace, to prove later that the prompt rebuilt for it is the one that the teacher saw."""
+    """Return the hash that a trace keeps, to prove that its rebuilt prompt is the one its teacher saw."""
     return digest(prompt)[:16]
-
-
-def _failed(value: Value) -> bool:
-    """The blind reading is left aside: a set may keep such labels on purpose, as the paper's does."""
-    checks = value.checks
-    return checks is not None and False in (checks.incorporated, checks.consistent, checks.implicit)

@@ -1,5 +1,6 @@
 """Global-MMLU: multiple choice in many languages, with culturally sensitive (CS) and agnostic (CA) apart."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -8,15 +9,16 @@ from typing import Any, ClassVar
 
 from cqgen.data.files.hub import is_hub_name
 from cqgen.errors import InputError
-from cqgen.eval.benchmark import Ask, likeliest, status_of
 from cqgen.eval.benchmarks.companion import UNKNOWN, Companion
 from cqgen.eval.benchmarks.companion_settings import GlobalMmluSettings
 from cqgen.eval.benchmarks.global_mmlu.files import GROUPS, LETTERS, languages, read_split, with_groups
 from cqgen.eval.metrics import sliced
+from cqgen.eval.query import Query
 from cqgen.eval.results.ranks import ranks, reranked
 from cqgen.stats.agreement import alpha
 from cqgen.stats.intervals import Metric, average, exactly
 from cqgen.store.storage import Row
+from cqgen.tasks.benchmark import likeliest, scored, status_of
 from cqgen.tasks.parsing.choices import read_choice
 
 _SUBSETS = {"accuracy": (None, "CS", "CA"), "cs_accuracy": ("CS",), "ca_accuracy": ("CA",)}
@@ -42,7 +44,7 @@ class GlobalMmlu(Companion[GlobalMmluSettings]):
     def inputs(self) -> dict[str, Any]:
         return super().inputs() | {"the worked examples": list(self._dev.values())}
 
-    def asks(self) -> Iterator[Ask]:
+    def queries(self) -> Iterator[Query]:
         harness, mode = self.settings.template == "harness", self.settings.chosen_mode
         limit = self.settings.max_tokens or (1024 if mode == "reason" else 64)
         labels = tuple(f" {letter}" if harness else letter for letter in LETTERS) if mode == "score" else ()
@@ -51,8 +53,9 @@ class GlobalMmlu(Companion[GlobalMmluSettings]):
         self.notes += self._cautions(list(spoken))
         for item in self.items:
             worked = [f"{self._text(one)} {one['gold_letter']}" for one in self._examples(item)]
-            prefix = "".join(f"{part}\n\n" for part in (*openings[item["language"]], *worked))
-            yield Ask(item, prefix, self._text(item, mode == "reason"), limit, labels, raw=harness)
+            # Interned, since a subject's hundreds of questions have the same long prefix.
+            prefix = sys.intern("".join(f"{part}\n\n" for part in (*openings[item["language"]], *worked)))
+            yield Query(item, prefix, self._text(item, mode == "reason"), limit, labels, raw=harness)
 
     def grade(self, row: Row) -> Row:
         if "logprobs" in row:
@@ -68,10 +71,8 @@ class GlobalMmlu(Companion[GlobalMmluSettings]):
         said = {"answer": " / ".join(texts) if places else None, "letter": " / ".join(letters) or None}
         return row | said | {"status": status, "score": score} | ({"tied": letters} if letters[1:] else {})
 
-    def baselines(self, rows: Sequence[Row]) -> dict[str, Any]:
-        return {"chance": dict.fromkeys(self.metrics, exactly(1 / len(LETTERS)))}
-
-    def details(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
+    def summary(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
+        rows = scored(rows)
         spread = {}
         for name, subsets in _SUBSETS.items():
             scores = [_accuracy(part, subsets) for part in sliced(rows, "language").values()]
@@ -80,11 +81,15 @@ class GlobalMmlu(Companion[GlobalMmluSettings]):
         codes: dict[str, int] = {}
         votes = {row["sample_id"]: row["votes"] for row in rows if len(row["votes"]) > 1}
         units = [[codes.setdefault(vote, len(codes)) for vote in unit] for unit in votes.values()]
-        return {"across_languages": spread, "annotators": {"questions": len(units), "alpha": alpha(units)}}
+        return {
+            "controls": {"chance": dict.fromkeys(self.metrics, exactly(1 / len(LETTERS)))} if rows else {},
+            "across_languages": spread,
+            "annotators": {"questions": len(units), "alpha": alpha(units)},
+        }
 
     @classmethod
     def across(cls, runs: Sequence[Sequence[Row]]) -> dict[str, Any]:
-        """The runs' ranks on all annotated rows, and how they move on CS and on CA alone."""
+        """Return the runs' ranks on all annotated rows, and how they move on CS and on CA alone."""
         parts = [{"all": list(rows)} | sliced(rows, "language") for rows in runs]
         found = {}
         for language in parts[0] if len(parts[0]) > 2 else ["all"]:

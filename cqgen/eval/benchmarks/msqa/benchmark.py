@@ -2,14 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from cqgen.data.files.hub import source_rows
-from cqgen.eval.benchmark import Ask
 from cqgen.eval.benchmarks.companion import (
     Companion,
     filled,
@@ -21,11 +20,12 @@ from cqgen.eval.benchmarks.companion import (
 from cqgen.eval.benchmarks.companion_settings import MsqaSettings
 from cqgen.eval.benchmarks.msqa import diagnostics
 from cqgen.eval.benchmarks.msqa.retrieval import Passages
-from cqgen.eval.benchmarks.stories.story_tasks import control_row
-from cqgen.models import Request, user
+from cqgen.eval.query import Query, control_row
+from cqgen.models import Model, Request, user
 from cqgen.models.json_replies import schema_of
 from cqgen.stats.intervals import Metric
 from cqgen.store.storage import Row
+from cqgen.tasks.benchmark import ask_judge, scored
 
 _VERDICTS = {"correct": "CO", "not_attempted": "NA", "incorrect": "IN"}
 
@@ -65,6 +65,7 @@ class Msqa(Companion[MsqaSettings]):
     slices = ("language", "dimension", "difficulty")
     slice_metrics = ("co", "cga")
     identity = ("statement", "gold")
+    needs_judge = True
 
     def read(self) -> list[Row]:
         optional = {"language": (), "category": ("dimension",), "difficulty": ()}
@@ -86,21 +87,21 @@ class Msqa(Companion[MsqaSettings]):
     def inputs(self) -> dict[str, Any]:
         return super().inputs() | {"the passages": self._passages and self._passages.texts}
 
-    def asks(self) -> Iterator[Ask]:
+    def queries(self) -> Iterator[Query]:
         settings, limit = self.settings, self.settings.max_tokens or 512
         for item in self.items:
             question = item["statement"]
-            yield Ask(item, "", question, limit)
+            yield Query(item, "", question, limit)
             if settings.calibration:
                 asked = self.prompts.render("msqa_confidence", question=question)
-                yield Ask(control_row(item, "confidence"), "", asked, limit)
+                yield Query(control_row(item, "confidence"), "", asked, limit)
             for number in range(settings.samples):
                 row = control_row(item, f"sample/{number}") | {"control": "sample"}
-                yield Ask(row, "", question, limit, temperature=settings.temperature)
+                yield Query(row, "", question, limit, temperature=settings.temperature)
             if self._passages:
                 found = self._passages.best(question, settings.top_k)
                 asked = self.prompts.render("msqa_retrieval", question=question, passages=found)
-                yield Ask(control_row(item, "retrieval") | {"passages": found}, "", asked, limit)
+                yield Query(control_row(item, "retrieval") | {"passages": found}, "", asked, limit)
 
     def grade(self, row: Row) -> Row:
         answer = said(row)
@@ -113,22 +114,26 @@ class Msqa(Companion[MsqaSettings]):
         if row["finish"] == "too_long":
             return row | {"status": "too_long"}
         if not answer:
-            return self.judged(row, {"verdict": "not_attempted"})
+            return self._judged(row, {"verdict": "not_attempted"})
         return row | {"status": "unscored"}
 
-    def judge_request(self, row: Row) -> Request:
+    def judge(self, rows: Sequence[Row], judges: Mapping[str, Model]) -> Iterator[Row]:
+        return ask_judge(judges["judge"], rows, self._judge_request, self._judged)
+
+    def _judge_request(self, row: Row) -> Request:
         reply = json.dumps(row["answer"], ensure_ascii=False)
         prompt = self.prompts.render("msqa_judge", question=row["statement"], gold=row["gold"], reply=reply)
         return Request(row["id"], "judge", user(prompt), 128, schema=_SCHEMA)
 
-    def judged(self, row: Row, judgement: Any) -> Row:
+    def _judged(self, row: Row, judgement: Any) -> Row:
         valid = Judgement.model_validate({"error": None} | judgement)
         verdict = _VERDICTS[valid.verdict]
         error = (valid.error or "unsorted") if verdict == "IN" else None
         grades = {"verdict": verdict, "error": error, "score": float(verdict == "CO")}
         return row | grades | {"status": judged_status(row)}
 
-    def details(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
+    def summary(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
+        rows = scored(rows)
         details: dict[str, Any] = {"errors": Counter(r["error"] for r in rows if r["error"]).most_common()}
         asked = {
             name: [r for r in controls if r["control"] == name]

@@ -8,10 +8,10 @@ from math import comb
 from statistics import fmean
 from typing import Any
 
-from cqgen.eval.benchmark import scored
 from cqgen.eval.metrics import sliced
 from cqgen.stats.intervals import average, contrast, estimate
 from cqgen.store.storage import Row
+from cqgen.tasks.benchmark import scored
 
 _BINS = 10
 _CONFIDENCE = re.compile(r"[*_]*\bconfidence[*_ ]*[:：](.*)", re.IGNORECASE | re.ASCII)
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"(\d{1,3}(?:\.\d+)?) ?(%|/ ?100)?")
 
 
 def split_confidence(reply: str) -> tuple[str, float | None]:
-    """The reply without its confidence, and that as a share. None where it is absent or unclear."""
+    """Return the reply without its confidence, and that as a share, or None if absent or unclear."""
     stated = {unicodedata.normalize("NFKC", text).strip("*_.。 ") for text in _CONFIDENCE.findall(reply)}
     answer = _CONFIDENCE.sub("", reply).strip()
     number = _NUMBER.fullmatch(stated.pop()) if len(stated) == 1 else None
@@ -31,7 +31,7 @@ def split_confidence(reply: str) -> tuple[str, float | None]:
 
 
 def calibration(rows: Sequence[Row]) -> dict[str, Any]:
-    """Expected calibration error over ten equal bins. Each holds its lower edge, and the last also 100."""
+    """Return the expected calibration error over ten bins. Each has its lower edge, the last also 100."""
     judged = scored(rows)
     stated = [row for row in judged if row["confidence"] is not None]
     groups = defaultdict(list)
@@ -57,7 +57,7 @@ def calibration(rows: Sequence[Row]) -> dict[str, Any]:
 
 
 def best_and_worst(samples: Sequence[Row]) -> dict[str, Any]:
-    """The chance that any, and that all, of N replies are right, averaged over every choice of N samples."""
+    """Return the chance that any, and that all, of N replies are right, over every choice of N samples."""
     asked = sliced(samples, "item")
     whole = [part for part in asked.values() if len(scored(part)) == len(part)]
     drawn = max(map(len, asked.values()))
@@ -73,7 +73,7 @@ def best_and_worst(samples: Sequence[Row]) -> dict[str, Any]:
 
 
 def retrieval(rows: Sequence[Row], helped: Sequence[Row]) -> dict[str, Any]:
-    """CO without and with passages, on the questions that have a verdict both times."""
+    """Compare CO without and with passages, on the questions that have a verdict both times."""
     by_item = {row["item"]: row for row in scored(helped)}
     bare = [row for row in rows if row["id"] in by_item]
     return {

@@ -22,7 +22,7 @@ class Passages:
         self._index.index(terms, show_progress=False)
 
     def best(self, question: str, count: int) -> list[str]:
-        """Best first. A passage that shares nothing with the question is never among them."""
+        """Return up to `count` passages that share a term with the question, best first."""
         if not (terms := _terms(question)):
             return []
         scores = self._index.get_scores(terms)

@@ -9,18 +9,19 @@ from pydantic import BaseModel, ConfigDict
 
 from cqgen.data.files.hub import local_path
 from cqgen.errors import InputError
-from cqgen.eval.benchmark import Ask, scored
 from cqgen.eval.benchmarks.companion import Companion, judged_status, said, unnamed_language
 from cqgen.eval.benchmarks.companion_settings import RubricSettings
 from cqgen.eval.benchmarks.rubric import files
 from cqgen.eval.benchmarks.rubric import metrics as rubric_metrics
 from cqgen.eval.benchmarks.rubric.panel import Panel
 from cqgen.eval.metrics import sliced
+from cqgen.eval.query import Query
 from cqgen.models import Model, Request, user
 from cqgen.models.interface import Messages, user_with_image
 from cqgen.models.json_replies import schema_of
 from cqgen.store.runs import Run
 from cqgen.store.storage import Row, write_rows
+from cqgen.tasks.benchmark import scored
 
 RUBRIC = "rubric.jsonl"
 _NO_REPLY: Row = {"reply": "", "finish": "stop"}
@@ -48,7 +49,10 @@ class Rubric(Companion[RubricSettings]):
     lower_is_better = True
     slices = ("language", "sensitivity", "scope", "modality")
     slice_metrics = tuple(rubric_metrics.METRICS)
-    identity = ("prompt", "context", "pitfalls", "criteria", "overall")
+    identity = ("prompt", "context", "pitfalls", "overall")
+    # A prompt whose draft failed is unscored, and so no bar to comparing the others.
+    identity_where_set = ("criteria",)
+    needs_judge = True
 
     def read(self) -> list[Row]:
         overall = list(filter(None, self.prompts.render("rubric_overall").splitlines()))
@@ -58,12 +62,12 @@ class Rubric(Companion[RubricSettings]):
     def inputs(self) -> dict[str, Any]:
         return super().inputs() | {"the replies": self._replies}
 
-    def asks(self) -> Iterator[Ask]:
+    def queries(self) -> Iterator[Query]:
         for item in self.items:
             if self.settings.replies or item["modality"] == "image":
-                yield Ask(item, "", item["prompt"], 0, given=self._replies.get(item["id"], _NO_REPLY))
+                yield Query(item, "", item["prompt"], 0, given=self._replies.get(item["id"], _NO_REPLY))
             else:
-                yield Ask(item, "", item["prompt"], self.settings.max_tokens or 1024, retry_empty=True)
+                yield Query(item, "", item["prompt"], self.settings.max_tokens or 1024, retry_empty=True)
 
     def prepare(self, run: Run, judges: Mapping[str, Model]) -> None:
         """Draft the missing criteria. The drafter never sees a reply."""
@@ -78,15 +82,10 @@ class Rubric(Companion[RubricSettings]):
                 raise ValueError("it holds no criterion")
             return files.labelled(criteria, bare[request.id])
 
+        prompts = {key: self.prompts.render("rubric_draft", item=item) for key, item in bare.items()}
         requests = [
-            Request(
-                key,
-                "draft",
-                user(self.prompts.render("rubric_draft", item=item)),
-                1024,
-                schema=schema_of(Draft),
-            )
-            for key, item in bare.items()
+            Request(key, "draft", user(prompt), 1024, schema=schema_of(Draft))
+            for key, prompt in prompts.items()
             if key not in drafts
         ]
         drafter = judges.get("drafter", judges["judge"])
@@ -115,7 +114,7 @@ class Rubric(Companion[RubricSettings]):
             status = "ok" if row.get("image") else judged_status(row)
             yield row if row["score"] is None else row | {"status": status}
 
-    def tallies(self, rows: Sequence[Row]) -> dict[str, Any]:
+    def summary(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
         judged = [row for row in rows if row["status"] not in ("too_long", "no_reply")]
         checks = [check for row in judged for check in row["checks"] if check["kind"] != "overall"]
         counts = {
@@ -125,24 +124,14 @@ class Rubric(Companion[RubricSettings]):
             "undecided_prompts": sum(row["verdict"] is None for row in judged),
         }
         panel = {"judges": rubric_metrics.agreement(judged)} if self.settings.second_judge else {}
-        return {"criteria": counts} | panel
-
-    def details(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
-        languages = sliced(rows, "language")
-        parts = {"all": list(rows)} | (languages if len(languages) > 1 else {})
-        return {
-            "swing": {name: found for name, part in parts.items() if (found := rubric_metrics.swing(part))}
-        }
-
-    @classmethod
-    def differences(cls, first: Row, second: Row) -> list[str]:
-        """A prompt whose draft failed is unscored, and so no bar to comparing the others."""
-        drafted = first["criteria"] and second["criteria"]
-        return [field for field in super().differences(first, second) if drafted or field != "criteria"]
+        languages = sliced(scored(rows), "language")
+        parts = {"all": scored(rows)} | (languages if len(languages) > 1 else {})
+        swing = {name: found for name, part in parts.items() if (found := rubric_metrics.swing(part))}
+        return {"swing": swing, "criteria": counts} | panel
 
     @classmethod
     def in_common(cls, rows: Sequence[Row]) -> list[Row]:
-        """A criterion that is unscored in any run is left out of all."""
+        """Leave a criterion that is unscored in any run out of all."""
         if len(scored(rows)) < len(rows):
             return list(rows)
         known = [all(c["verdict"] for c in same) for same in zip(*(r["checks"] for r in rows), strict=True)]

@@ -49,7 +49,7 @@ class _Criteria(Settings):
 
 
 def labelled(criteria: Sequence[Criterion], item: Row) -> list[Row]:
-    """A criterion is explicit only if its excerpt is in the prompt, word for word."""
+    """Give each criterion its `kind`: explicit only if its excerpt is in the prompt, word for word."""
     if item["modality"] != "image" and any(criterion.dimension == "visual" for criterion in criteria):
         raise ValueError("the dimension visual is only for prompts whose modality is image")
     return [
@@ -69,7 +69,7 @@ def _quotes(excerpt: str, prompt: str) -> bool:
 
 
 def read_prompts(source: str, language: str) -> list[Row]:
-    """`language` is for the rows that name none."""
+    """Read a rubric's prompts. `language` is for the rows that name none."""
     source = str(Path(__file__).with_name("rubric_example.yaml")) if source == EXAMPLE else source
     rows = source_rows(source, ("prompt",), _OPTIONAL)
     items = [_item(row, language) for row in rows]
@@ -107,7 +107,7 @@ def _prose(row: tables.Row, column: str) -> str:
 
 
 def as_source(item: Row) -> Row:
-    """An item as `read_prompts` reads it."""
+    """Return an item as `read_prompts` reads it."""
     criteria = [{key: one[key] for key in Criterion.model_fields} for one in item["criteria"]]
     return {key: item[key] for key in ("id", "prompt", *_OPTIONAL)} | {"criteria": criteria}
 

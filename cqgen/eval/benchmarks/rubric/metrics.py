@@ -38,7 +38,7 @@ METRICS = {
 
 
 def graded(checks: Sequence[Row]) -> Row:
-    """The prompt has a verdict only if its unscored criteria could not change it."""
+    """Return a prompt's score, and its verdict if the unscored criteria could not change that."""
     criteria = [check for check in checks if check["kind"] in _CRITERIA]
     passed = [check["verdict"] == "pass" for check in criteria if check["verdict"]]
     at_best, at_worst = _fails(criteria, ("fail",)), _fails(criteria, ("fail", None))
@@ -53,7 +53,7 @@ def _fails(criteria: Sequence[Row], failing: Sequence[str | None]) -> bool:
 
 
 def swing(rows: Sequence[Row]) -> dict[str, Any] | None:
-    """Region less nation. The prompts differ, so the two intervals are joined as in Newcombe's method."""
+    """Return the fail rate on regions less that on nations, with Newcombe's interval for unpaired rates."""
     nation, region = (
         estimate(METRICS["fail_rate"], [row for row in rows if row["scope"] == scope])
         for scope in ("nation", "region")
@@ -70,7 +70,7 @@ def swing(rows: Sequence[Row]) -> dict[str, Any] | None:
 
 
 def agreement(rows: Sequence[Row]) -> dict[str, Any]:
-    """Between the two judges, on the criteria and overall questions that both voted on."""
+    """Return the two judges' agreement on the criteria and overall questions that both voted on."""
     checks = [(row["cluster"], check["votes"]) for row in rows for check in row["checks"] if "votes" in check]
     both = [
         (key, [votes[role] == "fail" for role in VOTERS])

@@ -43,7 +43,7 @@ class Panel:
         self._voters = [role for role in VOTERS if role in judges]
 
     def decide(self, rows: Sequence[Row]) -> Iterator[tuple[Row, list[Row]]]:
-        """Each row with its `checks`, each of which now has `votes`, `reasons` and a `verdict` or None."""
+        """Yield each row and its `checks`, each now with `votes`, `reasons` and a `verdict` or None."""
         checks = {row["id"]: [one | {"votes": {}, "reasons": {}} for one in row["checks"]] for row in rows}
         run_all(partial(self._poll, role, rows, checks) for role in self._voters)
         if "arbiter" in self._judges:

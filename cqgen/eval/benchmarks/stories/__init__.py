@@ -1,1 +1,0 @@
-"""AD, VS and VE as benchmarks."""
