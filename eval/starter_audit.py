@@ -17,8 +17,9 @@ from sklearn.linear_model import LogisticRegression
 from cqgen.data.stories import load_stories
 from cqgen.domain.records import Story, Value
 from cqgen.domain.text import longest_shared_run, units, word_count
-from cqgen.tasks import selection
-from cqgen.tasks.distractors import Distractors
+from cqgen.prompts import Prompts
+from cqgen.tasks.distractors import Distractors, Pool
+from cqgen.tasks.selection import ValueSelection
 
 
 def text_of(story: Story) -> str:
@@ -60,16 +61,16 @@ def commonest_category(
     stories: Sequence[Story], regime: str | None, draw: Distractors
 ) -> tuple[float, float] | None:
     """The VS precision of picking all candidates of the list's commonest category, and chance."""
-    pool = selection.pool_of(stories)
-    category = {statement.statement: statement.category for statement in pool.statements}
+    task = ValueSelection(stories, {"seed": 0, "distractors": draw}, Prompts())
+    category = {statement.statement: statement.category for statement in Pool(stories).statements}
     scores, chances = [], []
     for story in stories:
-        for item in selection.items(story, pool, 0, draw) if regime in (None, story.regime) else []:
-            listed = [category.get(candidate.statement) for candidate in item.candidates]
+        for row in task.items(story) if regime in (None, story.regime) else []:
+            listed = [category.get(candidate["statement"]) for candidate in row["candidates"]]
             counts = Counter(listed)
-            picks = [at for at, name in enumerate(listed) if counts[name] == max(counts.values())]
-            scores.append(selection.grade(item, picks)[0])
-            chances.append(len(item.gold) / len(listed))
+            picks = [at for at, name in enumerate(listed, 1) if counts[name] == max(counts.values())]
+            scores.append(task.score(row, picks)["precision"])
+            chances.append(len(row["gold"]) / len(listed))
     return (fmean(scores), fmean(chances)) if scores else None
 
 

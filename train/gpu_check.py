@@ -25,7 +25,7 @@ from cqgen.models.local.transformers import TransformersBackend
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import read_json, write_rows
-from cqgen.tasks import attitude
+from cqgen.tasks.attitude import AttitudeDetection
 from cqgen.tasks.story import story_prefix
 from cqgen.train.grpo import train_grpo
 from cqgen.train.settings import GrpoSettings, NoSignal, SftSettings
@@ -74,13 +74,14 @@ def random_story(number: int, turns: int) -> Story:
 
 def score(spec: ModelSpec, stories: list[Story]) -> dict[str, float]:
     prompts = Prompts()
+    task = AttitudeDetection(stories, {"seed": 0}, prompts)
     requests = [
         Scoring(
             "check",
             story_prefix(story, prompts),
             tuple(
-                Question(item.id, attitude.question(item, "score", prompts), item.labels)
-                for item in attitude.items(story, 0)
+                Question(row["id"], task.question(row, "score"), task.labels(row))
+                for row in task.items(story)
             ),
         )
         for story in stories

@@ -140,13 +140,13 @@ def _settings(
     """The task decides which settings there are."""
     from cqgen.data.files.tables import read_mapping
     from cqgen.eval.benchmarks.companion_settings import SHAPES
-    from cqgen.eval.catalogue import BENCHMARKS
     from cqgen.eval.settings import EvalSettings
+    from cqgen.tasks import TASKS
 
     if not tasks and config and (named := str(read_mapping(config).get("task"))) in SHAPES:
         tasks = [named]
-    if unknown := [name for name in tasks if name not in BENCHMARKS]:
-        raise InputError(f"--task {unknown[0]} is unknown. The tasks: {', '.join(BENCHMARKS)}.")
+    if unknown := [name for name in tasks if name not in TASKS and name not in SHAPES]:
+        raise InputError(f"--task {unknown[0]} is unknown. The tasks: {', '.join([*TASKS, *SHAPES])}.")
     companion = next((name for name in tasks if name in SHAPES), None)
     if companion and len(set(tasks)) > 1:
         raise InputError(f"task {companion} has a source of its own. Run it by itself, with its own --out.")

@@ -17,7 +17,6 @@ FORMAT = 1
 
 Regime = Literal["random", "category", "multiple"]
 Split = Literal["train", "validation", "test"]
-Task = Literal["ad", "vs", "ve"]
 Mode = Literal["score", "direct", "reason"]
 
 
@@ -176,7 +175,7 @@ class Trace(Record):
     id: str
     """The id of the item that it answers."""
     story: str
-    task: Literal["ad", "vs"]
+    task: str
     seed: int
     """The seed that ordered the item's options or drew its candidates."""
     reply: str

@@ -10,9 +10,9 @@ from cqgen.errors import CqgenError
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec, names_a_reader
 from cqgen.settings import StageSettings
+from cqgen.tasks import DEFAULT_TASKS, TrainedTask
 from cqgen.tasks.distractors import Distractors
 
-TrainedTask = Literal["ad", "vs"]
 _READER_ONLY = {
     "answers_only": True,
     "with_answers": False,
@@ -54,7 +54,7 @@ class DistillSettings(ScalableSettings):
 
     stories: str
     teacher: ModelSpec
-    tasks: Tasks = ("ad",)
+    tasks: Tasks = DEFAULT_TASKS
     distractors: Distractors = "matched"
     """VS: how the false candidates are drawn, as in `eval`. Each trace records it."""
     limit: int | None = Field(None, ge=1)
@@ -168,7 +168,7 @@ class GrpoSettings(TrainSettings):
     }
 
     stories: Sources
-    tasks: Tasks = ("ad",)
+    tasks: Tasks = DEFAULT_TASKS
     mode: Literal["direct", "reason"] | None = None
     """By default `reason` after SFT on traces, and otherwise `direct`."""
     learning_rate: float = Field(2e-5, gt=0, allow_inf_nan=False)

@@ -11,7 +11,7 @@ from cqgen.models.interface import user
 from cqgen.models.local.chat import Chat
 from cqgen.models.local.prefixes import common_length
 from cqgen.prompts import Prompts
-from cqgen.tasks import attitude
+from cqgen.tasks.attitude import AttitudeDetection
 from cqgen.tasks.story import story_prefix
 
 _BATCH_SIZES = [1, 4, 16]
@@ -53,15 +53,14 @@ def against_the_harness(bench: Bench) -> Iterator[Result]:
 
 
 def _asked(count: int, values: int) -> list[dict[str, Any]]:
-    prompts = Prompts()
+    prompts, stories = Prompts(), long_stories(count, values)
+    task = AttitudeDetection(stories, {"seed": 0}, prompts)
     return [
         {
             "prefix": story_prefix(story, prompts),
-            "questions": [
-                (attitude.question(item, "score", prompts), item.labels) for item in attitude.items(story, 0)
-            ],
+            "questions": [(task.question(row, "score"), task.labels(row)) for row in task.items(story)],
         }
-        for story in long_stories(count, values)
+        for story in stories
     ]
 
 

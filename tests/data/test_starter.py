@@ -60,7 +60,7 @@ def test_every_trace_answers_todays_prompt(with_answers):
     bare = [example for example in examples if example.reply == example.question.answer]
     assert len(examples) - len(bare) == len(load_traces("starter:train")) >= 500
     assert len(bare) == with_answers * len(load_traces("starter:train"))
-    assert all(example.prompt == example.question.prompt("score", Prompts()) for example in bare)
+    assert all(example.prompt == example.question.prompt("score") for example in bare)
 
 
 @pytest.mark.parametrize(

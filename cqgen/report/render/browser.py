@@ -134,9 +134,12 @@ def _set_item(row: Row) -> dict[str, Any]:
     if row["task"] == "vs":
         title, gold = "Value selection", ", ".join(map(str, row["gold"]))
         answers = [", ".join(map(str, run["answer"] or ())) for run in row["runs"]]
-    else:
+    elif row["task"] == "ve":
         title, gold = "Value extraction", f"{len(row['gold'])} values"
         answers = [" • ".join(run["answer"] or ()) for run in row["runs"]]
+    else:
+        title, gold = row["statement"] or row["task"], str(row["gold"])
+        answers = [str(run["answer"]) for run in row["runs"]]
     return {
         "title": title,
         "speaker": row["speaker"],
