@@ -53,6 +53,30 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def guesser(tiny_model, tmp_path_factory):
+    """A toy model that mostly replies with a random one of A, B and C, and stops."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    folder = tmp_path_factory.mktemp("guesser")
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+    model = AutoModelForCausalLM.from_pretrained(tiny_model)
+    model.config.tie_word_embeddings = False
+    letters, newline = tokenizer.convert_tokens_to_ids(["A", "B", "C"]), tokenizer.encode("\n")[0]
+    with torch.no_grad():
+        embeddings = model.get_input_embeddings().weight
+        model.lm_head.weight = torch.nn.Parameter(head := embeddings.clone())
+        embeddings[newline, 0] = embeddings[letters, 1] = 3
+        head[letters, 0] = head[tokenizer.eos_token_id, 1] = 2.5
+        head[letters, [2, 3, 4]] = 1
+    # Rollouts must not take these over.
+    model.generation_config.update(do_sample=True, top_k=1, repetition_penalty=1.5)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def tiny_reader(tmp_path_factory):
     """A folder with DeBERTa-v3's tokenizer and architecture at toy size, with random weights."""
     import torch

@@ -3,18 +3,18 @@ import weakref
 from types import SimpleNamespace
 
 import pytest
-import torch
 from safetensors.torch import save_file
 from training_support import (
     largest_gap,
     metrics_of,
+    questions,
     record_prompts,
     story,
     story_file,
     trace_text,
     weights_of,
 )
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 from trl import GRPOTrainer
 
 from cqgen.errors import InputError
@@ -24,8 +24,6 @@ from cqgen.models import ModelSpec
 from cqgen.models.local import runtime
 from cqgen.models.local.chat import Chat
 from cqgen.store.storage import read_json, read_rows
-from cqgen.tasks.selection import pool_of
-from cqgen.train.data.questions import questions_of
 from cqgen.train.grpo import train_grpo
 from cqgen.train.settings import GrpoSettings, NoSignal, SftSettings
 from cqgen.train.sft import train_sft
@@ -35,27 +33,6 @@ from cqgen.train.trl.grpo_trainer import StoryTrainer
 pytestmark = pytest.mark.model
 
 STORIES = [story(0), story(3)]
-
-
-@pytest.fixture(scope="module")
-def guesser(tiny_model, tmp_path_factory):
-    """A toy model that mostly replies with a random one of A, B and C, and stops."""
-    folder = tmp_path_factory.mktemp("guesser")
-    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
-    model = AutoModelForCausalLM.from_pretrained(tiny_model)
-    model.config.tie_word_embeddings = False
-    letters, newline = tokenizer.convert_tokens_to_ids(["A", "B", "C"]), tokenizer.encode("\n")[0]
-    with torch.no_grad():
-        embeddings = model.get_input_embeddings().weight
-        model.lm_head.weight = torch.nn.Parameter(head := embeddings.clone())
-        embeddings[newline, 0] = embeddings[letters, 1] = 3
-        head[letters, 0] = head[tokenizer.eos_token_id, 1] = 2.5
-        head[letters, [2, 3, 4]] = 1
-    # Rollouts must not take these over.
-    model.generation_config.update(do_sample=True, top_k=1, repetition_penalty=1.5)
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture
@@ -121,7 +98,7 @@ def test_trls_sampler_takes_nothing_from_the_models_defaults(grpo):
 
 def test_rewards_are_for_right_answers_alone(tiny_model):
     chat = Chat(ModelSpec(name=str(tiny_model)))
-    ad, _, vs = questions_of(STORIES[0], ["ad", "vs"], pool_of(STORIES), 0)
+    ad, _, vs, *_ = questions(STORIES)
     rows = [SimpleNamespace(example=SimpleNamespace(question=question)) for question in (ad, vs)]
     trainer = SimpleNamespace(_rows=rows, _chat=chat, eos_token_ids=[chat.end_of_turn])
 
@@ -131,7 +108,7 @@ def test_rewards_are_for_right_answers_alone(tiny_model):
     assert reward(0, ad.answer) == reward(0, trace_text(ad.answer)) == reward(1, vs.answer) == 1
     assert reward(0, trace_text("B")) == reward(0, trace_text("")) == reward(0, "A, B, C") == 0
     assert reward(0, trace_text(ad.answer) + ".", cut=True) == reward(0, f"<think>{ad.answer}") == 0
-    held, other = vs.item.gold[0] + 1, min(set(range(4)) - set(vs.item.gold)) + 1
+    held, other = vs.row["gold"][0], min(set(range(1, 5)) - set(vs.row["gold"]))
     assert reward(1, f"{held}, {other}") == 0.5
     everything = ", ".join(map(str, range(1, 16)))
     assert reward(1, everything) == reward(1, f"{held}") == reward(1, f"{held}, {held}") == 0
