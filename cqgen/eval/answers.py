@@ -25,6 +25,8 @@ _AGAIN, _AGAIN_FINISH = "asked_again", "asked_again_finish"
 
 
 class Answers:
+    """A run's rows. One waits in `UNCLEAR` for its follow-up, and in `UNJUDGED` for the judge."""
+
     def __init__(self, run: Run, plan: Plan, ask_again: Prompts | None) -> None:
         """`ask_again` words the follow-up to an unclear reply. With None, there is no follow-up."""
         self._ask_again = ask_again
@@ -37,8 +39,7 @@ class Answers:
 
     def collect(self, model: Model | None, judges: Mapping[str, Model]) -> None:
         """Ask whatever has no row yet. A batch model is given all of it before the run stops to wait."""
-        left = [query for key, query in self._queries.items() if self._unasked(key)]
-        self._grade(query.row | query.given for query in left if query.given)
+        self._grade(q.row | q.given for key, q in self._queries.items() if q.given and self._unasked(key))
         steps: list[Callable[[], None]] = []
         if model:
             steps += [

@@ -24,7 +24,7 @@ _NOT_XML = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 def cells_of(line: Line) -> list[str]:
-    """The row as a person sees it."""
+    """Return a line's cells as a person sees them."""
     if isinstance(line, Question):
         choices = ("\n" if line.lettered else " / ").join(line.choices)
         cells = [line.id, line.text, choices, "", ""]

@@ -98,7 +98,7 @@ class Task(Benchmark):
         return [row for story in self.stories.values() for row in self.items(story)]
 
     def labels(self, row: Row) -> tuple[str, ...]:
-        """Return the one-token replies whose probabilities mode `score` compares."""
+        """Return the one-token replies whose `logprobs` mode `score` compares. `grade` gets those."""
         return ()
 
     def reordered(self, row: Row, always: bool = False) -> Row | None:

@@ -25,6 +25,7 @@ _DIMENSIONS = ("knowledge", "reasoning", "safety", "language", "helpfulness", "v
 
 
 def describe(config: Found) -> str:
+    """Describe the model, how it was asked and who judged it, on one line."""
     model = config["model"]
     if model is None:
         parts = [f"replies in {config['replies']}"]
@@ -58,7 +59,7 @@ def tables(task: str, summary: Found) -> Iterator[Table]:
 
 
 def compared(task: str, comparison: Found) -> Iterator[Table]:
-    """What a comparison shows beside its paired differences."""
+    """Yield what a comparison shows beside its paired differences."""
     runs = {run["name"]: run["metrics"][task] for run in comparison["runs"]}
     later = [entry[task] for entry in comparison["against_first"]]
     if len(runs) > 2 and (languages := later[0]["by"].get("language")):

@@ -19,7 +19,7 @@ _YES_OR_NO = regex.compile(r"(\w\w+),((?: \w+){3,})\.?")
 
 
 def read_choice(reply: str | None, options: Sequence[str], source: str = "") -> int | None:
-    """The position of the picked option. `source` is the text that the reply may be quoting."""
+    """Return the position of the picked option. `source` is the text that the reply may be quoting."""
     found = read_answer(lines_of(reply), _Options(options), source, in_words=True)
     return min(found) if len(found) == 1 else None
 

@@ -33,7 +33,7 @@ class Offered(Protocol):
 
 
 def read_answer(lines: Sequence[Line], offered: Offered, source: str, *, in_words: bool) -> Positions:
-    """The answer that is the whole reply, its closing line or a marked field; empty if there is doubt.
+    """Find the answer in the whole reply, its closing line or a marked field; empty if there is doubt.
 
     `source` is the text that the reply may be quoting. `in_words` lets a closing line without the label
     `Answer` give the answer's text, and not only its letter or numbers.
@@ -59,7 +59,7 @@ def read_answer(lines: Sequence[Line], offered: Offered, source: str, *, in_word
 
 
 def runs_on(lines: Sequence[Line]) -> bool:
-    """Whether the reply goes on to invent a question."""
+    """Say whether the reply goes on to invent a question."""
     return any(_NEW_QUESTION.match(line.text) for line in lines[1:])
 
 

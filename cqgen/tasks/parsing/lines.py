@@ -32,7 +32,7 @@ class Line:
 
 
 def lines_of(reply: str | None) -> list[Line]:
-    """The lines that say something. What is struck through is left out."""
+    """Split a reply into the lines that say something. What is struck through is left out."""
     text = "\n".join(map(_from_json, _FENCE.split(without_thinking(reply) or "")))
     text = _BULLET.sub(r"\1- ", _MARKED.sub(r"\n\n[Answer]: \1\n\n", text)).replace("\r", "\n")
     written = text.split("\n")
@@ -54,7 +54,7 @@ def lines_of(reply: str | None) -> list[Line]:
 
 
 def plain(text: str) -> str:
-    """One line without its emphasis, and without what is struck through."""
+    """Strip a line of its emphasis, and of what is struck through."""
     if regex.search(r"[*_~`\\]", text):
         struck, kept = 0, list[str]()
         for token in _INLINE.parseInline(text)[0].children or ():
@@ -65,7 +65,7 @@ def plain(text: str) -> str:
 
 
 def bare(text: str) -> str:
-    """The form in which answers are compared: no case, LaTeX, outer brackets and quotes, or full stop."""
+    """Normalise an answer for comparison: no case, LaTeX, outer brackets and quotes, or full stop."""
     text = _LATEX.sub("", unicodedata.normalize("NFKC", text).casefold().replace("’", "'"))
     return " ".join(text.split()).lstrip(_WRAPPERS).rstrip(f"{_WRAPPERS}.。।")
 

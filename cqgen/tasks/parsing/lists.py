@@ -14,7 +14,7 @@ _PLACEHOLDER = regex.compile(r"<[^<>]*>")
 
 
 def read_list(reply: str | None) -> tuple[str, ...]:
-    """The distinct entries, in order, of the reply's only list, or of the only one after `Answer:`."""
+    """Return the distinct entries of the reply's only list, or of the only one after `Answer:`."""
     lines = lines_of(reply)
     start = next((at for at, line in enumerate(lines) if not line.item and ANSWER.match(line.text)), None)
     if runs_on(lines) or (start is None and is_refusal(reply)):

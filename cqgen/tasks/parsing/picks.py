@@ -18,7 +18,7 @@ _DASH = regex.compile(r" ?(?:--|[—–]) ?| - ")
 def read_picks(
     reply: str | None, candidates: Sequence[Candidate], source: str = ""
 ) -> tuple[int, ...] | None:
-    """The picked positions, ascending. `source` is the text that the reply may be quoting."""
+    """Return the picked positions, ascending. `source` is the text that the reply may be quoting."""
     found = read_answer(lines_of(reply), _Candidates(candidates), source, in_words=False)
     return tuple(sorted(found)) or None
 

@@ -45,7 +45,7 @@ _ELLIPSIS = regex.compile(r"…|⋯|\.(?: ?\.){2,}")
 
 
 def without_thinking(reply: str | None) -> str | None:
-    """What the model said outside its thoughts. None if there is no reply or a thought never ends."""
+    """Return the reply outside its thoughts, or None if there is no reply or a thought never ends."""
     if reply is None:
         return None
     said: list[str] = []
@@ -63,7 +63,7 @@ def without_thinking(reply: str | None) -> str | None:
 
 
 def is_refusal(reply: str | None) -> bool:
-    """Whether a reply that gave no answer opens by declining. Finding the story unclear is no refusal."""
+    """Say whether a reply with no answer opens by declining. Finding the story unclear is no refusal."""
     opening = (without_thinking(reply) or "")[:300].replace("’", "'")
     found = _REFUSAL.search(opening)
     if not found or _LACKS_EVIDENCE.search(opening):
@@ -73,7 +73,7 @@ def is_refusal(reply: str | None) -> bool:
 
 
 def quotations_hold(story: Story, reply: str | None) -> bool:
-    """Whether the related speech holds a quotation, and the story holds every one of them.
+    """Say whether the related speech holds a quotation, and the story holds every one of them.
 
     Case and punctuation are ignored. The pieces around an ellipsis must come in the story's order.
     """
@@ -92,7 +92,7 @@ def quotations_hold(story: Story, reply: str | None) -> bool:
 
 
 def spaced(text: str) -> str:
-    """The words, each between spaces, so that `in` matches whole words only."""
+    """Return the words, each between spaces, so that `in` matches whole words only."""
     return f" {' '.join(units(text))} "
 
 

@@ -37,7 +37,7 @@ def languages() -> dict[str, Any]:
 
 
 def read_split(source: str, split: str, wanted: Sequence[str], beside: bool = False) -> list[Row]:
-    """With `beside`, a file that is named for the test split stands for its neighbour of `split`."""
+    """Read a split in the `wanted` languages. With `beside`, from the file next to the named test file."""
     found = (
         _from_hub(source, split, wanted)
         if is_hub_name(source)
@@ -168,7 +168,7 @@ def _item(row: tables.Row, language: str) -> Row:
 
 
 def with_groups(item: Row) -> Row:
-    """The item with the built-in groups of its language, where its source gives none."""
+    """Return the item with the built-in groups of its language, where its source gives none."""
     return item | {kind: item[kind] or _group(kind, item["language"]) for kind in GROUPS}
 
 
