@@ -1,5 +1,6 @@
 """A task's queries: each item on its own story and, as controls, on no story, a wrong one, or reversed."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
@@ -24,7 +25,9 @@ def story_queries(task: Task, settings: EvalSettings) -> Iterator[Query]:
     limit = settings.max_tokens or task.tokens[mode == "reason"]
     prefix = cache(lambda name: story_prefix(task.stories[name] if name else None, task.prompts))
     for row in _with_controls(task, settings):
-        question, labels = task.question(row, mode), task.labels(row) if mode == "score" else ()
+        # Twins and controls mostly repeat a question, which is then held once.
+        question = sys.intern(task.question(row, mode))
+        labels = task.labels(row) if mode == "score" else ()
         if row.get("control") == "no_story":
             yield Query(row, prefix(None), question, limit, labels)
         elif settings.excerpts:
