@@ -7,8 +7,10 @@ from pathlib import Path
 from training_support import story, story_file
 
 from cqgen.models import Question, Scoring
+from cqgen.prompts import Prompts
 from cqgen.store.storage import write_rows
-from cqgen.tasks import attitude
+from cqgen.tasks.attitude import AttitudeDetection
+from cqgen.train.data.questions import questions_of
 from cqgen.train.grpo import train_grpo
 from cqgen.train.settings import GrpoSettings, SftSettings
 from cqgen.train.sft import train_sft
@@ -79,7 +81,8 @@ def train(name, folder):
     stories = story_file(folder / "data" / "stories.jsonl", [whole])
     trace = {"story": whole.id, "task": "ad", "seed": 0, "teacher": "t"}
     traces = [
-        trace | {"id": one.id, "reply": f"Answer: {one.gold_label}"} for one in attitude.items(whole, 0)
+        trace | {"id": one.id, "reply": f"Answer: {one.answer}"}
+        for one in questions_of(whole, [AttitudeDetection([whole], {"seed": 0}, Prompts())])
     ]
     write_rows(folder / "data" / "traces.jsonl", traces)
     # Enough to learn the form of an answer, so that GRPO finds both right and wrong ones.

@@ -23,9 +23,11 @@ from cqgen.data.stories import load_stories
 from cqgen.domain.records import Story, Trace, Turn, Value
 from cqgen.models import ModelSpec
 from cqgen.models.local import runtime
+from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import write_rows
-from cqgen.tasks import attitude
+from cqgen.tasks.attitude import AttitudeDetection
+from cqgen.train.data.questions import Question, questions_of
 
 _SIZES = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
 LLAMA_3B = dict(zip(_SIZES, (128_256, 3072, 8192, 28, 24), strict=True), num_key_value_heads=8)
@@ -78,11 +80,15 @@ def write_stories(path: Path, count: int, turns: int, cued: bool = False) -> str
 def write_traces(folder: Path) -> None:
     """Write a trace that is its answer alone for each item of the folder's stories."""
     traces = (
-        Trace(id=item.id, story=story.id, task="ad", seed=0, reply=f"Answer: {item.gold_label}", teacher="-")
+        Trace(id=item.id, story=story.id, task="ad", seed=0, reply=f"Answer: {item.answer}", teacher="-")
         for story in load_stories(str(folder))
-        for item in attitude.items(story, 0)
+        for item in _questions(story)
     )
     write_rows(folder / "traces.jsonl", traces)
+
+
+def _questions(story: Story) -> list[Question]:
+    return questions_of(story, [AttitudeDetection([story], {"seed": 0}, Prompts())])
 
 
 def _story(name: str, turns: int, cued: bool) -> Story:
@@ -99,8 +105,8 @@ def _story(name: str, turns: int, cued: bool) -> Story:
     story = Story(id=name, turns=[Turn(speaker="w0", text=words(38)) for _ in range(turns)], values=values)
     if not cued:
         return story
-    [item] = attitude.items(story, 0)
-    cue = " ".join(f"{words(1)} {item.gold_label} {item.gold_label}" for _ in range(40))
+    [item] = _questions(story)
+    cue = " ".join(f"{words(1)} {item.answer} {item.answer}" for _ in range(40))
     return story.model_copy(update={"turns": (Turn(speaker="w0", text=cue),)})
 
 

@@ -8,7 +8,7 @@ from cqgen.data.splits import overlap
 from cqgen.domain.records import Checks, Story
 from cqgen.eval.settings import EvalSettings
 from cqgen.models.training import training_of
-from cqgen.report.wording import task_name
+from cqgen.report.wording import ANY_REPLY_COUNTS, task_name
 from cqgen.settings import ForTask
 
 _LITTLE_MASS = 0.1
@@ -16,10 +16,12 @@ _MANY_UNREAD = 0.1
 
 
 def before_asking(settings: EvalSettings, stories: Sequence[Story]) -> list[str]:
+    """Return warnings about the stories, the adapter, and settings that have no effect."""
     return [*_failed_checks(stories), *_adapter(settings, stories), *_idle_settings(settings)]
 
 
 def about_results(metrics: Mapping[str, Any]) -> Iterator[str]:
+    """Yield warnings about what a run's metrics.json shows."""
     for task, summary in metrics.items():
         name, status, items = task_name(task), summary["status"], summary["items"]
         if summary.get("label_mass", 1) < _LITTLE_MASS:
@@ -35,7 +37,7 @@ def about_results(metrics: Mapping[str, Any]) -> Iterator[str]:
             yield f"{name}: {count} of {items} prompts have no reply, and are left out."
         if count := summary.get("criteria", {}).get("unscored"):
             yield f"{name}: {count} criteria got no usable verdict, and are left out."
-        judged = task in ("msqa", "rubric")
+        judged = task in ANY_REPLY_COUNTS
         cut, unclear = (
             ("are judged as they stand", "not attempted") if judged else ("count as wrong", "wrong")
         )

@@ -10,9 +10,9 @@ from cqgen.errors import CqgenError
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import ModelSpec, names_a_reader
 from cqgen.settings import Flag, Free, Limit, OneOrMore, Source, StageSettings, Stories, listed
+from cqgen.tasks import DEFAULT_TASKS, TrainedTask
 from cqgen.tasks.distractors import Distractors
 
-TrainedTask = Literal["ad", "vs"]
 _READER_ONLY = {
     "answers_only": True,
     "with_answers": False,
@@ -53,7 +53,7 @@ class DistillSettings(ScalableSettings):
     stories: Stories
     teacher: Annotated[ModelSpec, Flag(also=("concurrency",))]
     """The model whose reasoning is kept."""
-    tasks: Annotated[Tasks, Flag("--task")] = ("ad",)
+    tasks: Annotated[Tasks, Flag("--task", "TASK")] = DEFAULT_TASKS
     """The tasks to ask."""
     distractors: Distractors = "matched"
     """VS: how the false candidates are drawn, as in `eval`. Each trace records it."""
@@ -143,7 +143,7 @@ class SftSettings(TrainSettings):
     """Train on labels, not traces."""
     with_answers: bool = False
     """Beside each trace, also train its bare answer, so that the adapter serves every mode."""
-    tasks: Annotated[Tasks | None, Flag("--task")] = None
+    tasks: Annotated[Tasks | None, Flag("--task", "TASK")] = None
     """By default every task that has traces, or `ad` with `--answers-only`."""
     both_orders: bool = True
     """With `answers_only`, ask each AD item with its scale in both directions, so that no letter pays."""
@@ -180,7 +180,7 @@ class GrpoSettings(TrainSettings):
 
     stories: Annotated[Sources, Flag("STORIES..."), Source(), Free()]
     """One source of stories, or more."""
-    tasks: Annotated[Tasks, Flag("--task")] = ("ad",)
+    tasks: Annotated[Tasks, Flag("--task", "TASK")] = DEFAULT_TASKS
     """The tasks to reward."""
     mode: Annotated[Literal["direct", "reason"] | None, Flag()] = None
     """By default `reason` after SFT on traces, else `direct`."""

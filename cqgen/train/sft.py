@@ -5,7 +5,7 @@ from pathlib import Path
 from cqgen.prompts import Prompts
 from cqgen.reader.lessons import Lesson, lessons_of
 from cqgen.store.hashing import digest
-from cqgen.tasks.attitude import Item
+from cqgen.tasks import DEFAULT_TASKS, trainable
 from cqgen.train.data.corpus import Corpus, answers, gather, traces
 from cqgen.train.data.validation import validation_of
 from cqgen.train.job import Job, carry_out
@@ -30,9 +30,9 @@ def train_sft(settings: SftSettings, out: Path) -> Path:
 def job_of(settings: SftSettings, out: Path) -> Job:
     """Read the rows to train and validate on."""
     if settings.answers_only:
-        read = answers(settings.tasks or ["ad"], "score", settings)
+        read = answers(settings.tasks or DEFAULT_TASKS, "score", settings)
     else:
-        read = traces(settings.tasks or ["ad", "vs"], Prompts(settings.prompts), settings.with_answers)
+        read = traces(settings.tasks or trainable(), Prompts(settings.prompts), settings.with_answers)
     corpus = gather(settings.data, read, settings.limit, settings.seed)
     mode = "score" if settings.answers_only else "both" if settings.with_answers else "reason"
     return Job("sft", settings, settings.data, corpus, mode, out, validation_of(settings, read, corpus))
@@ -51,7 +51,5 @@ def _train_reader(job: Job, settings: SftSettings, inputs: dict[str, str]) -> Pa
 
 def lessons(corpus: Corpus, seed: int) -> list[Lesson]:
     """What the reader learns from these rows."""
-    items = (example.question.item for story in corpus.stories for example in story)
-    return [
-        one for item in items if isinstance(item, Item) for one in lessons_of(item.story, item.value, seed)
-    ]
+    questions = (example.question for story in corpus.stories for example in story)
+    return [lesson for q in questions if q.value for lesson in lessons_of(q.story, q.value, seed)]

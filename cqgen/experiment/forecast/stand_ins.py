@@ -12,9 +12,10 @@ from cqgen.domain.text import word_count
 from cqgen.generate.plan import Plan
 from cqgen.generate.prepare import prepare
 from cqgen.generate.settings import GenerateSettings
+from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import write_rows
-from cqgen.tasks.selection import pool_of
+from cqgen.tasks import task_class
 from cqgen.train.data.questions import questions_of
 from cqgen.train.settings import DistillSettings
 
@@ -40,7 +41,8 @@ def write_traces(settings: DistillSettings, folder: Path) -> None:
     """Write the files of `cqgen distill`: for each item, a starter trace with the right answer."""
     source, _ = take_split(load_stories(settings.stories), settings.stories, "train")
     stories = take(source, settings.limit, settings.seed)
-    pool = pool_of(stories)
+    options = settings.model_dump()
+    tasks = [task_class(name)(stories, options, Prompts(settings.prompts), source) for name in settings.tasks]
     reasoning = cycle([trace.reply.rpartition("Answer:")[0] for trace in load_traces(_SOURCE)])
 
     def reply(answer: str) -> str:
@@ -51,16 +53,14 @@ def write_traces(settings: DistillSettings, folder: Path) -> None:
         Trace(
             id=question.id,
             story=story.id,
-            task=question.task,
+            task=question.task.name,
             seed=settings.seed,
             reply=reply(question.answer),
             teacher="stand-in",
         ).model_dump()
         | {"distractors": settings.distractors}
         for story in stories
-        for question in questions_of(
-            story, settings.tasks, pool, settings.seed, distractors=settings.distractors
-        )
+        for question in questions_of(story, tasks)
     ]
     folder.mkdir()
     write_rows(folder / "stories.jsonl", stories)

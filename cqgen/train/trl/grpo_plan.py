@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from cqgen.tasks import task_class
 from cqgen.train.data import schedule
 from cqgen.train.data.packing import Pair, tree_of
 from cqgen.train.launch import process_count
@@ -41,7 +42,8 @@ def uses_vllm(settings: GrpoSettings) -> bool:
 
 
 def reply_limit(settings: GrpoSettings, mode: str) -> int:
-    return settings.max_tokens or (512 if mode == "reason" else 48 if "vs" in settings.tasks else 16)
+    direct = max(task_class(name).rollout_tokens for name in settings.tasks)
+    return settings.max_tokens or (512 if mode == "reason" else direct)
 
 
 def plan(
