@@ -20,7 +20,6 @@ from cqgen.domain.records import Dropped, Split, Story, Trace, Value
 from cqgen.errors import InputError
 from cqgen.store.hashing import digest
 from cqgen.store.runs import read_manifest
-from cqgen.store.spool import Spool
 
 STARTER = Path(__file__).parent / "starter"
 _STARTER_SETS = (*get_args(Split), "plain", "voices", *(f"cue-{split}" for split in get_args(Split)))
@@ -40,11 +39,6 @@ def load_stories(source: str) -> list[Story]:
         row.cells.clear()  # Or a large set would be in memory twice.
     _report_oddities(rows, stories)
     return with_clusters(rows, stories)
-
-
-def spool_stories(source: str) -> Spool[Story]:
-    """As `load_stories`, kept in a temporary file."""
-    return Spool(load_stories(source))
 
 
 def load_together(sources: Sequence[str]) -> list[Story]:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import random
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +11,7 @@ from pydantic_core import to_jsonable_python
 
 def digest(*parts: Any) -> str:
     """Return the SHA-256 of anything that has a JSON form, records and dataclasses included."""
-    return hashlib.sha256(_json(parts)).hexdigest()
-
-
-def list_digest(items: Iterable[Any]) -> str:
-    """The `digest` of a list of these, without holding them all."""
-    found = hashlib.sha256(b"[[")
-    for number, item in enumerate(items):
-        found.update(b", " * bool(number) + _json(item))
-    found.update(b"]]")
-    return found.hexdigest()
-
-
-def _json(data: Any) -> bytes:
-    return json.dumps(data, sort_keys=True, default=to_jsonable_python).encode()
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=to_jsonable_python).encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:
