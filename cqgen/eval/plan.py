@@ -15,7 +15,7 @@ from cqgen.eval.query import Query
 from cqgen.eval.settings import EvalSettings
 from cqgen.models import ModelSpec
 from cqgen.prompts import Prompts
-from cqgen.store.hashing import digest, list_digest
+from cqgen.store.hashing import digest
 from cqgen.tasks import TASKS, task_class
 from cqgen.tasks.benchmark import Benchmark
 from cqgen.tasks.task import Task
@@ -49,7 +49,7 @@ def _on_stories(settings: EvalSettings) -> Plan:
             raise _nothing_to_ask(task, settings.stories)
         queries += own
     inputs = {
-        "stories": list_digest(source),
+        "stories": digest(list(source)),
         "the story prompt": prompts.fingerprint("story."),
         **{f"the {name} prompts": prompts.fingerprint(f"{name}_") for name in tasks},
         "questions": _digest(queries),
@@ -74,7 +74,7 @@ def _companion(settings: CompanionSettings) -> Plan:
 
 def _digest(queries: Iterable[Query]) -> str:
     """A release that draws other candidates must not add its rows to an earlier one's."""
-    return list_digest(query.question for query in queries if "control" not in query.row)
+    return digest([query.question for query in queries if "control" not in query.row])
 
 
 def _by_id(queries: Iterable[Query]) -> dict[str, Query]:
