@@ -8,6 +8,8 @@ from cqgen.train.settings import TrainSettings
 
 _USABLE = 0.8
 """The share of a device that a plan fills. The rest is for the allocator's gaps and the forecast's error."""
+HEAP_GAPS = 1.6
+"""On a CPU, freed temporaries leave gaps between the activations that are kept. Fitted to SFT on answers."""
 _LOGIT_BYTES = 12
 """A label's logits are held three times in float32: as log-probabilities, and as two gradients."""
 
@@ -43,6 +45,7 @@ class Budget:
         """The peak of a forward and backward pass over `rows` rows of `width` tokens."""
         size, tokens = self.size, rows * width
         layer = tokens * self._kept_for_backward + rows * width**2 * size.itemsize * self.device.gpu
+        layer *= 1 if self.device.gpu else HEAP_GAPS
         inputs = tokens * size.hidden * size.itemsize
         logits = labels * size.vocabulary * _LOGIT_BYTES
         if checkpointing:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks.bench import Bench, Result, long_stories
+from benchmarks.bench import Bench, Result
 from benchmarks.commands import timed
 from cqgen.models.local import runtime
-from cqgen.store.storage import write_json, write_rows
+from cqgen.store.storage import write_json
 from cqgen.train.forecast import forecast_training
 from cqgen.train.settings import GrpoSettings, SftSettings
 
@@ -16,13 +16,13 @@ def against_the_forecast(bench: Bench) -> Iterator[Result]:
     """On a GPU, train/gpu_check.py measures this."""
     if runtime.device() != "cpu":
         return
-    stories = bench.out / "memory.jsonl"
-    write_rows(stories, long_stories(2, 5))
-    sft: dict[str, object] = {"data": str(stories), "answers_only": True, "epochs": 1}
+    # Traces, since the forecast's one fitted factor comes from SFT on answers.
+    stories = "starter:train"
+    sft: dict[str, object] = {"data": stories, "tasks": ["ad"], "limit": 2, "epochs": 1}
     runs: list[tuple[str, type[SftSettings | GrpoSettings], dict[str, object]]] = [
         ("sft", SftSettings, sft | {"model": f"hf:{bench.model}"}),
         ("sft", SftSettings, sft | {"model": f"hf:{_LARGER}"}),
-        ("grpo", GrpoSettings, {"stories": str(stories), "steps": 1, "model": f"hf:{bench.model}"}),
+        ("grpo", GrpoSettings, {"stories": stories, "limit": 2, "steps": 1, "model": f"hf:{bench.model}"}),
     ]
     for number, (kind, shape, settings) in enumerate(runs):
         out = bench.out / f"memory-{number}"

@@ -61,7 +61,7 @@ def against_stock_sft(bench: Bench) -> Iterator[Result]:
 def against_stock_grpo(bench: Bench) -> Iterator[Result]:
     gpu = runtime.device() == "cuda"
     stories = bench.out / "grpo.jsonl"
-    write_rows(stories, long_stories(1, _VALUES))
+    write_rows(stories, [next(long_stories(4, _VALUES))])  # 550 words
     # A GPU's first step is warm-up. On a CPU, stock TRL takes minutes and gigabytes for each prompt.
     size = {"steps": 2, "prompts_per_step": _VALUES} if gpu else {"steps": 1, "prompts_per_step": 2}
     sizes = [4, 8] if gpu else [1]

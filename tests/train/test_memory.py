@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 from cqgen.models.local.kernels import cpu_attention
 from cqgen.models.memory import GIB, Device, Size
 from cqgen.train.data.packing import Pair, collate, reply_logprobs
-from cqgen.train.memory import Budget
+from cqgen.train.memory import HEAP_GAPS, Budget
 from cqgen.train.settings import GrpoSettings
 from cqgen.train.trl import grpo_plan
 
@@ -38,7 +38,7 @@ def test_a_token_is_forecast_to_keep_what_autograd_keeps(tmp_path):
         return sum(store.nbytes() for store in stores.values())
 
     forecast = budget.learning(1, 400, 1, False) - budget.learning(1, 200, 1, False)
-    assert forecast == pytest.approx(kept(400) - kept(200), rel=0.2)
+    assert forecast / HEAP_GAPS == pytest.approx(kept(400) - kept(200), rel=0.2)
 
 
 def test_a_smaller_card_gets_checkpointing_and_then_smaller_micro_batches(tiny_model):

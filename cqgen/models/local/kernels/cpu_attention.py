@@ -41,14 +41,17 @@ def _attend(module: Any, query: Any, key: Any, value: Any, attention_mask: Any, 
     blocks = []
     for queries, part in zip(query.split(_BLOCK, dim=2), mask.split(_BLOCK, dim=2), strict=True):
         # The kernel would compute every score and then hide half, so keys that none here sees are left out.
-        end = _seen(part)
-        keys, values = key[:, :, :end], value[:, :, :end]
-        blocks.append(scaled_dot_product_attention(queries, keys, values, part[..., :end], **shared))
+        seen = _seen(part)
+        keys, values = key[:, :, seen], value[:, :, seen]
+        blocks.append(scaled_dot_product_attention(queries, keys, values, part[..., seen], **shared))
     return torch.cat([block.transpose(1, 2) for block in blocks], dim=1), None
 
 
-def _seen(mask: torch.Tensor) -> int:
-    """The number of keys up to the last that any query may see."""
+def _seen(mask: torch.Tensor) -> slice | torch.Tensor:
+    """An index that holds every key that any query may see. A slice copies nothing, so it may hold more."""
     most = mask.amax(dim=(0, 1, 2))
-    places = (most if mask.dtype == torch.bool else most > torch.finfo(mask.dtype).min).nonzero()
-    return int(places[-1]) + 1 if len(places) else len(most)
+    places = (most if mask.dtype == torch.bool else most > torch.finfo(mask.dtype).min).nonzero().flatten()
+    if not len(places):
+        return slice(None)
+    end = int(places[-1]) + 1
+    return places if len(places) < 0.7 * end else slice(end)
