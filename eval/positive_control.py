@@ -24,6 +24,8 @@ from cqgen.train.settings import GrpoSettings, SftSettings
 from cqgen.train.sft import train_sft
 
 TRAIN = "starter:cue-train"
+BY_WORD = {"excerpts": True, "word_labels": True}
+"""How the 4-bit arm is asked. It learns in a tenth of the steps, which are slow on a CPU."""
 
 
 def shuffled(true: list[Story]) -> list[Story]:
@@ -44,20 +46,20 @@ def train(arm: str, model: str, out: Path) -> Path:
         # With one order an item, the model settles on one letter before it finds the cue.
         recipe = {"steps": 60, "both_orders": True, "max_tokens": 4, "learning_rate": 1e-4}
         return train_grpo(GrpoSettings(stories=TRAIN, model=model, **recipe), out / arm)
-    data = str(out / "shuffled.jsonl") if arm == "shuffled" else TRAIN
-    quantize = "4bit" if arm == "4bit" else None
-    return train_sft(
-        SftSettings(data=data, model=model, answers_only=True, epochs=4, quantize=quantize), out / arm
-    )
+    if arm == "4bit":
+        recipe = {"quantize": "4bit", "epochs": 2, "learning_rate": 3e-4, **BY_WORD}
+        return train_sft(SftSettings(data=TRAIN, model=model, answers_only=True, **recipe), out / arm)
+    data = TRAIN if arm == "sft" else str(out / "shuffled.jsonl")
+    return train_sft(SftSettings(data=data, model=model, answers_only=True, epochs=4), out / arm)
 
 
 def measure(arm: str, mode: str, model: str, split: str, out: Path) -> dict[str, Any]:
     """Held-out accuracy before and after an arm's training, and the paired difference."""
-    runs = []
-    for name, adapter in (("base", None), (arm, train(arm, model, out))):
+    runs, asked = [], BY_WORD if arm == "4bit" else {}
+    for name, adapter in (("base-by-word" if asked else "base", None), (arm, train(arm, model, out))):
         runs.append(out / f"{split}-{mode}-{name}")
         spec = ModelSpec(name=model, adapter=adapter)
-        evaluate(EvalSettings(stories=f"starter:cue-{split}", model=spec, mode=mode), runs[-1])
+        evaluate(EvalSettings(stories=f"starter:cue-{split}", model=spec, mode=mode, **asked), runs[-1])
     folder = out / f"{split}-{mode}-{arm}-against-base"
     compare(runs, folder)
     return read_json(folder / "comparison.json")["ad"]["f1"]
