@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from cqgen.domain.records import Statement
+from cqgen.domain.records import NOT_SHOWN, Statement
 from cqgen.domain.text import units
 
 _NEUTRAL = re.compile(
@@ -73,6 +73,8 @@ def side_of(s: Statement, option: str) -> str:
 
 def leaning_of(s: Statement, option: str) -> int | None:
     """1 where the option affirms the statement, -1 where it denies it, 0 if neutral, None if unknown."""
+    if option == NOT_SHOWN:
+        return None
     neutral = neutral_of(s)
     if option == neutral:
         return 0
