@@ -53,6 +53,8 @@ class Scale:
     """The non-answers that were taken out."""
     points: int | None = None
     """The length of the numeric scale that `options` name, if it was one."""
+    places: tuple[int | None, ...] = ()
+    """For each option as it was given, its place in `options`; None for a non-answer."""
 
 
 def read_scale(cell: Any) -> Scale:
@@ -60,9 +62,22 @@ def read_scale(cell: Any) -> Scale:
     given = _split(cell)
     kept = _answers(given)
     as_given = Scale(tuple(option.label or str(option.code) for option in kept))
-    scale = _named_grades(kept) or _named_grades(_in_order(kept)) or as_given
+    ordered = kept if _named_grades(kept) or not _named_grades(_in_order(kept)) else _in_order(kept)
+    scale = _named_grades(ordered) or as_given
     scale.dropped = [option.label or str(option.code) for option in given if option not in kept]
+    places = {option: _grade_of(at, len(ordered), len(scale.options)) for at, option in enumerate(ordered)}
+    scale.places = tuple(map(places.get, given))
     return scale
+
+
+def _grade_of(point: int, points: int, grades: int) -> int:
+    """The grade that a point falls in, where the grades divide the scale evenly. Two points are its ends."""
+    return point * (grades - 1) if points == 2 else (2 * point + 1) * grades // (2 * points)
+
+
+def option_labels(cell: Any) -> list[str]:
+    """Return every option in a cell, without its code. Raises ValueError as `read_scale` does."""
+    return [option.label or str(option.code) for option in _split(cell)]
 
 
 def _split(cell: Any) -> list[_Option]:

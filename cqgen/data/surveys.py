@@ -1,5 +1,6 @@
 """Statements, from the bank, a survey file or a hub data set."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any, get_args
 
 from cqgen.console import note, warn
 from cqgen.data.bank import CATEGORIES, load_bank
+from cqgen.data.countries import country_name
 from cqgen.data.files.hub import source_rows
 from cqgen.data.files.tables import Row, cell_text
 from cqgen.data.labels import category_name, clean, match_option, misspelling
-from cqgen.data.options import Scale, read_scale
+from cqgen.data.options import Scale, option_labels, read_scale
 from cqgen.data.questions import BLANK, read_question
+from cqgen.data.respondents import samples_in, shares_of
 from cqgen.domain.records import Split, Statement
 from cqgen.domain.text import statement_key
 from cqgen.errors import InputError
@@ -24,6 +27,8 @@ _REQUIRED = {
     "options": ["option", "choices", "answers", "answer_options", "response_options", "responses"],
 }
 _OPTIONAL = {"category": ["categories", "topic", "theme"], "neutral": [], "merge": [], "wvs": [], "split": []}
+_ANSWERS: dict[str, list[str]] = {"country": [], "distribution": [], "selections": []}
+_TRANSLATED = re.compile(r"statement_([a-z]{2,3}(?:[-_][a-z0-9]{2,4})*)", re.IGNORECASE)
 
 
 def load_statements(source: str) -> list[Statement]:
@@ -42,7 +47,8 @@ def _read_survey(source: str) -> list[Statement]:
     kept: dict[str, tuple[Row, Statement]] = {}
     left_out: dict[str, list[str]] = defaultdict(list)
     scales = []
-    for row in source_rows(source, _REQUIRED, _OPTIONAL):
+    answers = _Answers()
+    for row in source_rows(source, _REQUIRED, _OPTIONAL | _ANSWERS):
         if slip := misspelling(tuple(row.cells), tuple(_OPTIONAL)):
             raise row.error(slip)
         text = read_question(row.text("statement"))
@@ -58,11 +64,12 @@ def _read_survey(source: str) -> list[Statement]:
         key = statement_key(text)
         if fault := _unusable(text, scale):
             left_out[fault].append(row.place)
-        elif key in kept:
-            left_out["repeats a statement"].append(f"{row.place} (as {kept[key][0].place})")
-        else:
+        elif key not in kept:
             kept[key] = row, _statement(row, text, scale)
             scales.append(scale)
+            answers.add(row, scale, kept[key][1])
+        elif not answers.add(row, scale, kept[key][1]):
+            left_out["repeats a statement"].append(f"{row.place} (as {kept[key][0].place})")
 
     omissions = [f"left out {len(at)} ({reason}): {_some(at)}" for reason, at in left_out.items()]
     if not kept:
@@ -80,7 +87,42 @@ def _read_survey(source: str) -> list[Statement]:
     blank = [row.place for row, statement in kept.values() if not statement.category]
     if 0 < len(blank) < len(kept):
         note(f"{source}: no category on {len(blank)} of {len(kept)} statements, the first on {blank[0]}")
-    return [statement for _, statement in kept.values()]
+    answers.warn(source)
+    return [answers.added_to(statement) for _, statement in kept.values()]
+
+
+class _Answers:
+    """Gathers each statement's distributions, which a survey may spread over a row for each country."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, dict[str, tuple[float, ...]]] = defaultdict(dict)
+        self._unused: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, row: Row, scale: Scale, statement: Statement) -> bool:
+        """Keep the row's distributions. Return whether it is a row of answers on the statement's scale."""
+        if set(scale.options) != set(statement.options):
+            return False
+        try:
+            for name, answers in samples_in(row).items():
+                if country := country_name(name):
+                    shares = shares_of(answers, scale)
+                    self._found[statement.statement].setdefault(
+                        country, tuple(shares[option] for option in statement.options)
+                    )
+                else:
+                    self._unused["no known country"].append(name)
+        except ValueError as error:
+            self._unused[str(error)].append(row.place)
+        return bool(row.cells.get("distribution") or row.cells.get("selections"))
+
+    def added_to(self, statement: Statement) -> Statement:
+        return statement.model_copy(update={"distributions": self._found[statement.statement]})
+
+    def warn(self, source: str) -> None:
+        for reason, places in self._unused.items():
+            warn(
+                f"{source}: ignored {len(places)} distributions ({reason}): {_some([*dict.fromkeys(places)])}"
+            )
 
 
 def _some(names: Sequence[str], most: int = 8) -> str:
@@ -109,10 +151,31 @@ def _statement(row: Row, text: str, scale: Scale) -> Statement:
         "neutral": neutral or scale.neutral,
         "merge": scale.merge if merge is None else merge,
         "wvs": row.text("wvs") or None,
+        "translations": _translations(row, scale),
     }
     if (split := row.text("split").casefold()) in get_args(Split):
         fields["split"] = split
     return row.build(Statement, fields)
+
+
+def _translations(row: Row, scale: Scale) -> dict[str, dict[str, Any]]:
+    """By language tag, the cells of columns such as `statement_ja` and `options_ja`."""
+    cells = {name.casefold(): cell for name, cell in row.cells.items()}
+    found = {}
+    for tag in (match[1] for name in cells if (match := _TRANSLATED.fullmatch(name))):
+        text, cell = clean(cell_text(cells[f"statement_{tag}"])), cells.get(f"options_{tag}")
+        if not text or not cell:
+            continue
+        try:
+            options = option_labels(cell)
+        except ValueError as error:
+            raise row.error(f"options_{tag}: {error}") from None
+        if len(options) == len(scale.places) and not scale.points:
+            options = [options[scale.places.index(place)] for place in range(len(scale.options))]
+        if len(options) != len(scale.options):
+            raise row.error(f"options_{tag} must translate each of: {' | '.join(scale.options)}")
+        found[tag.replace("_", "-")] = {"statement": text, "options": options}
+    return found
 
 
 def _declared_groups(row: Row, options: Sequence[str]) -> list[list[str]] | None:

@@ -9,7 +9,7 @@ from cqgen.data.stories import load_stories, take
 from cqgen.domain.records import Story
 from cqgen.errors import InputError
 from cqgen.generate.calibration import calibrations
-from cqgen.generate.checks.checkers import open_checker, require_language, trained_on
+from cqgen.generate.checks.checkers import open_checker, require_chat_checker, require_language, trained_on
 from cqgen.generate.checks.findings import CHECKS, Checker, Finding, checks_of, finding_rows, tally
 from cqgen.generate.chunks import in_chunks
 from cqgen.generate.funnel import cautions, cost, funnel
@@ -30,7 +30,11 @@ def check(settings: CheckSettings, out: Path) -> dict[str, Any]:
     if not any(story.values for story in stories):
         raise InputError(f"{settings.stories} has no value with options to check.")
     require_language(settings, {story.language for story in stories})
-    inputs = {"stories": digest(stories), "prompts": prompts.fingerprint("check_")}
+    templates = ["check_"]
+    if veiled := any(story.level == "veiled" for story in stories):
+        require_chat_checker(settings)
+        templates += ["veiled_check", "veiled_read"]
+    inputs = {"stories": digest(stories), "prompts": prompts.fingerprint(*templates)}
     with open_run(out, "check", settings, inputs) as run, open_checker(settings, run, prompts) as checker:
         if known := trained_on(settings, (value.statement for story in stories for value in story.values)):
             run.note(
@@ -55,7 +59,7 @@ def check(settings: CheckSettings, out: Path) -> dict[str, Any]:
                 "stories": {"checked": len(stories)},
                 **funnel(judged),
                 "cost": cost(run, len(stories)),
-                "calibration": calibrations.recall(run, prompts),
+                "calibration": None if veiled else calibrations.recall(run, prompts),
             }
         }
         write_json(out / "metrics.json", metrics)

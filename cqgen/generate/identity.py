@@ -1,5 +1,6 @@
 """Ids that tell one set's stories from another's: the plan's `s0001a` is stored as `s0001a-3fa9c2d1`."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from cqgen.domain.records import Story
@@ -12,6 +13,12 @@ from cqgen.store.storage import Row
 def plan_id(story_id: str) -> str:
     """Return the id that a story has in its plan, in requests and in history.jsonl."""
     return story_id.partition("-")[0]
+
+
+def version_of(story_id: str) -> str:
+    """Return which twin a generated story is, after its language in a parallel set: `a`, `b` or `ja_a`."""
+    found = re.fullmatch(r"(.*_|)s\d+([ab])", plan_id(story_id))
+    return found[1] + found[2] if found else ""
 
 
 class Namer:

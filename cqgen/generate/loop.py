@@ -29,7 +29,9 @@ class Loop:
         """Write and check the planned stories, and return those that could be written, by id."""
         owners = {key: plan for plan in plans for key in plan.planned}
         firsts = self._repaired(self._checked("write", 0, self._writer.write(plans)), owners)
-        revisions = [_twin(plan, firsts[plan.id]) for plan in plans if plan.twin_values and plan.id in firsts]
+        # A veiled story's twin is written with it.
+        waiting = [plan for plan in plans if plan.twin_values and not plan.veil]
+        revisions = [_twin(plan, firsts[plan.id]) for plan in waiting if plan.id in firsts]
         twins = self._repaired(self._checked("twin", 0, self._writer.revise("twin", 0, revisions)), owners)
         return self._voted(firsts | twins)
 
@@ -91,5 +93,5 @@ def _twin(plan: Plan, first: _Checked) -> Revision:
         new.model_copy(update={"evidence": old.evidence})
         for new, old in zip(plan.twin_values, first.story.values, strict=True)
     )
-    story = first.story.model_copy(update={"id": plan.twin_id, "values": values})
+    story = plan.story(first.story.turns, values, twin=True)
     return Revision(plan, story, first.findings, {index: [] for index in range(len(values))})

@@ -16,15 +16,19 @@ from cqgen.generate.funnel import cautions, cost, funnel
 from cqgen.generate.identity import Namer, plan_id
 from cqgen.generate.loop import Loop
 from cqgen.generate.plan import CASTS, Plan, plan
+from cqgen.generate.planning.names import with_names
+from cqgen.generate.planning.veils import VEILS
 from cqgen.generate.prepare import Prepared, prepare
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.writers.interface import Writer
 from cqgen.generate.writers.turns import TurnWriter
+from cqgen.generate.writers.veiled import VeiledWriter
 from cqgen.generate.writers.whole import WholeWriter
 from cqgen.models import Model, open_model
 from cqgen.models.scale_out.cluster import Cluster, open_cluster
 from cqgen.prompts import Prompts
 from cqgen.report.render.html import write_report
+from cqgen.stats.shortcuts import audit
 from cqgen.store.hashing import digest, file_digest
 from cqgen.store.runs import Changed, Run, open_run
 from cqgen.store.storage import read_rows, write_json, write_rows
@@ -54,6 +58,8 @@ def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[st
         "prompts": _prompts_hash(settings, prompts),
         "casts": file_digest(CASTS),
     }
+    if settings.level == "veiled":
+        inputs["veils"] = file_digest(VEILS)
     with open_run(out, "generate", settings, inputs) as run:
         for message in prepared.notes:
             run.warn(message)
@@ -85,6 +91,8 @@ def _keeping_splits(prepared: Prepared, run: Run) -> Sequence[Plan]:
 
 def _prompts_hash(settings: GenerateSettings, prompts: Prompts) -> str:
     """Hash only this method's templates, so that a run still resumes when the other method's change."""
+    if settings.level == "veiled":
+        return prompts.fingerprint("veiled_", "check_turns")
     found = prompts.fingerprint(*(_WHOLE_TEMPLATES if settings.method == "whole" else ["write_"]), "check_")
     return _AS_STORED.get(found, found)
 
@@ -121,13 +129,14 @@ def _write_missing(
                 else:
                     failures.append({"id": key})
 
-        in_chunks(left, write, save, [settings.writer, settings.checker], size)
+        named = with_names(left, model, prompts, settings.seed)
+        in_chunks(named, write, save, [settings.writer, settings.checker], size)
 
 
 def _writer(model: Model, checker: Checker, prompts: Prompts, settings: GenerateSettings) -> Writer:
     if settings.method == "turns":
         return TurnWriter(model, checker, prompts, settings)
-    return WholeWriter(model, prompts, settings)
+    return (VeiledWriter if settings.level == "veiled" else WholeWriter)(model, prompts, settings)
 
 
 def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts, run: Run) -> dict[str, Any]:
@@ -144,13 +153,16 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
         for value in row.get(key, ())
     ]
     found = funnel(judged, unwritten)
-    counts = {"planned": settings.stories, "written": written, "with labels": labelled}
+    planned = sum(len(one.planned) for one in plans)
+    counts = {"planned": planned, "written": written, "with labels": labelled}
     metrics = {
         "generate": {
             "stories": counts,
             **found,
             "cost": cost(run, written),
-            "calibration": calibrations.recall(run, prompts),
+            # Calibration measures the checks of shown stories, which veiled ones do not get.
+            "calibration": calibrations.recall(run, prompts) if settings.level == "shown" else None,
+            "shortcuts": audit([Story.model_validate(row) for row in rows]),
         }
     }
     write_json(run.folder / "metrics.json", metrics)
@@ -159,8 +171,8 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
             f"{settings.writer.name} wrote no usable story; see {run.folder / 'history.jsonl'}. "
             "Use a more capable writer, or --set method=turns, in a new folder."
         )
-    if lost := settings.stories - written:
-        run.warn(f"{lost} of {settings.stories} stories could not be written; history.jsonl says why.")
+    if lost := planned - written:
+        run.warn(f"{lost} of {planned} stories could not be written; history.jsonl says why.")
     for message in cautions(judged):
         run.warn(message)
     if not found["labels"]:

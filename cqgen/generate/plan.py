@@ -1,28 +1,28 @@
 """Decide each pair's statements, attitudes, cast and setting, before any model is asked."""
 
 import random
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import yaml
-from babel import Locale
 
 from cqgen.console import warn
 from cqgen.data.splits import most_behind, near_duplicates, split_statements
 from cqgen.domain.records import Regime, Split, Statement, Story, Turn, Value
-from cqgen.domain.scales import side_of
 from cqgen.errors import InputError
+from cqgen.generate.languages import read_language
+from cqgen.generate.planning.attitudes import Attitudes, can_draw
+from cqgen.generate.planning.places import Place, language_name, places_for
+from cqgen.generate.planning.rota import Rota
+from cqgen.generate.planning.veils import Veil, Veils
 from cqgen.generate.settings import GenerateSettings
-from cqgen.store.hashing import rng_for
+from cqgen.store.hashing import digest, rng_for
 
 CASTS = Path(__file__).with_name("casts.yaml")
-_PLACE_NAMES = {"GB": "Britain", "UK": "Britain", "TR": "Turkey"}
-"""Where the casts call a country otherwise than Babel does."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,24 @@ class Plan:
     category: str | None
     language: str
     language_name: str
-    setting: str
+    scene: str
+    place: Place
+    country: str | None
+    """What the stories record as theirs."""
     mood: str
     cast: tuple[str, ...]
     devices: dict[str, str]
     """For each statement, a way to bring it up."""
     values: tuple[Value, ...]
     twin_values: tuple[Value, ...]
-    """The same statements and speakers, each on another side. Empty where there is to be no twin."""
+    """The same statements and speakers. Empty where there is to be no twin."""
+    veil: Veil | None = None
+    parallel: str | None = None
+    """Shared with the same plan in other languages."""
+
+    @property
+    def setting(self) -> str:
+        return f"{self.scene}, in {self.place.name}"
 
     @property
     def id(self) -> str:
@@ -56,13 +66,25 @@ class Plan:
     def planned(self) -> dict[str, tuple[Value, ...]]:
         return {self.id: self.values} | ({self.twin_id: self.twin_values} if self.twin_values else {})
 
-    def story(self, turns: Sequence[Turn], values: Sequence[Value]) -> Story:
+    def recast(self, cast: Sequence[str]) -> Self:
+        """Return the same plan with other names, given in the order of `cast`."""
+        names = {None: None, **dict(zip(self.cast, cast, strict=True))}
+        values, twin_values = (
+            tuple(value.model_copy(update={"speaker": names[value.speaker]}) for value in held)
+            for held in (self.values, self.twin_values)
+        )
+        return replace(self, cast=tuple(cast), values=values, twin_values=twin_values)
+
+    def story(self, turns: Sequence[Turn], values: Sequence[Value], twin: bool = False) -> Story:
         return Story(
-            id=self.id,
+            id=self.twin_id if twin else self.id,
             pair=self.pair,
             category=self.category,
             regime=self.regime,
+            level="veiled" if self.veil else "shown",
             language=self.language,
+            country=self.country,
+            parallel=self.parallel and self.parallel + "ab"[twin],
             setting=self.setting,
             split=self.split,
             turns=tuple(turns),
@@ -71,15 +93,13 @@ class Plan:
 
 
 def plan(statements: Sequence[Statement], settings: GenerateSettings) -> list[Plan]:
-    """Plan every pair. Each depends only on those before it, so more stories change no earlier one."""
+    """Plan every pair in every language. More stories change no earlier pair."""
     planner = _Planner(statements, settings)
-    plans: list[Plan] = []
-    left = settings.stories
-    while left > 0:
-        pair = planner.next(f"s{len(plans) + 1:04d}", twin=settings.twins and left > 1)
-        plans.append(pair)
-        left -= len(pair.planned)
-    return plans
+    return [
+        version
+        for number, done in enumerate(range(0, settings.stories, 2 if settings.twins else 1), 1)
+        for version in planner.next(f"s{number:04d}", twin=settings.twins and settings.stories - done > 1)
+    ]
 
 
 class _Pool:
@@ -115,79 +135,130 @@ class _Planner:
         if settings.splits:
             by_split = {**_split_pools(statements, settings)}
         self._shares = {split: share for split, share in settings.splits.items() if by_split[split]}
-        self._pools = {split: _Pool(own) for split, own in by_split.items()}
+        self._pools = _country_pools({split: own for split, own in by_split.items() if own}, settings)
         self._casts = yaml.safe_load(CASTS.read_bytes())
-        self._places, self._language_name = _places(self._casts["places"], settings.language)
+        self._places = {
+            (tag, country): [
+                replace(place, names=settings.cast or place.names)
+                for place in places_for(read_language(tag), country, self._casts["places"])
+            ]
+            for tag in settings.language
+            for country in settings.country or [None]
+        }
+        self._attitudes = Attitudes(settings)
+        self._veils = Veils() if settings.level == "veiled" else None
         self._pairs: Counter[Any] = Counter()
-        self._used: Counter[Any] = Counter()
+        self._rota = Rota()
 
-    def next(self, pair: str, twin: bool) -> Plan:
-        settings = self._settings
+    def next(self, pair: str, twin: bool) -> list[Plan]:
+        """Plan a pair, once for each language."""
+        settings, tags = self._settings, self._settings.language
         rng = rng_for("plan", settings.seed, pair)
         split = most_behind(self._shares, self._pairs) if self._shares else None
         regimes = settings.test_regime if split == "test" and settings.test_regime else settings.regime
         regime = regimes[self._pairs[split] % len(regimes)]
         self._pairs[split] += 1
-        pool, category = self._pools[split], None
-        if regime == "category":
-            if not pool.categories:
-                where = f"the {split} split of " if split else ""
-                raise InputError(f"the category regime needs a `category` in {where}{settings.values}.")
-            category = self._rarest(("category", split), pool.categories, rng)
-        statements = pool.draw(settings.values_per_story, category, rng)
-        place = rng.choice(self._places)
-        cast = tuple(rng.sample(place["names"], 4 if regime == "multiple" else rng.choice([4, 5])))
-        speakers = cast if regime == "multiple" else (None,)
-        both = [drawn for s in statements for drawn in self._attitudes(s, speakers, rng)]
+        pools = self._pools[split]
+        country = self._rota.pick(list(pools), rng, ("country", split)) if settings.country else None
+        statements = self._statements(pools[country], split, regime, rng)
+        place = rng.choice(self._places[tags[0], country])
+        cast = _cast(
+            place, min(4 if regime == "multiple" else rng.choice([4, 5]), len(settings.cast) or 5), rng
+        )
+        both = self._attitudes.draw(statements, cast if regime == "multiple" else [None], country or "", rng)
+        texts = [statement.statement for statement in statements]
         devices = rng.sample(self._casts["devices"], len(statements))
         present = {statement.category for statement in statements}
-        return Plan(
+        scenes = settings.scene or self._casts["scenes"]
+        planned = Plan(
             pair=pair,
             split=split,
             regime=regime,
             category=present.pop() if len(present) == 1 else None,
-            language=settings.language,
-            language_name=self._language_name,
-            setting=f"{rng.choice(self._casts['scenes'])}, in {place['place']}",
+            language=tags[0],
+            language_name="",
+            scene=self._rota.pick(scenes, rng, "scene")
+            if settings.scene or self._veils
+            else rng.choice(scenes),
+            place=place,
+            country=country,
             mood=rng.choice(self._casts["moods"]),
             cast=cast,
-            devices={s.statement: device for s, device in zip(statements, devices, strict=True)},
+            devices=dict(zip(texts, devices, strict=True)),
             values=tuple(first for first, _ in both),
             twin_values=tuple(second for _, second in both) if twin else (),
+            veil=self._veils.draw(texts, len(cast), rng) if self._veils else None,
+        )
+        if len(tags) > 1:
+            held = [(first.statement, first.attitude) for first, _ in both]
+            planned = replace(planned, parallel=f"{digest(planned.scene, planned.mood, held)[:8]}-{pair}")
+        return [self._in_language(planned, tag) for tag in tags]
+
+    def _statements(
+        self, pool: _Pool, split: Split | None, regime: Regime, rng: random.Random
+    ) -> list[Statement]:
+        category = None
+        if regime == "category":
+            if not pool.categories:
+                where = f"the {split} split of " if split else ""
+                raise InputError(f"the category regime needs a `category` in {where}{self._settings.values}.")
+            category = self._rota.pick(pool.categories, rng, ("category", split))
+        return pool.draw(self._settings.values_per_story, category, rng)
+
+    def _in_language(self, planned: Plan, tag: str) -> Plan:
+        """The plan with one language's place, names and translations."""
+        settings = self._settings
+        if tag != planned.language:
+            rng = rng_for("cast", settings.seed, planned.pair, tag)
+            place = rng.choice(self._places[tag, planned.country])
+            planned = replace(planned.recast(_cast(place, len(planned.cast), rng)), place=place)
+        # Recording a country that nobody chose would change the hash of a default run's stories.
+        chosen = settings.country or settings.language != ("en",) or planned.veil
+        return replace(
+            planned,
+            pair=f"{tag.replace('-', '_')}_{planned.pair}" if planned.parallel else planned.pair,
+            language=tag,
+            language_name=language_name(read_language(tag), self._casts["places"]),
+            country=planned.place.country if chosen else None,
+            values=_translated(planned.values, tag),
+            twin_values=_translated(planned.twin_values, tag),
         )
 
-    def _attitudes(
-        self, statement: Statement, speakers: Sequence[str | None], rng: random.Random
-    ) -> Iterator[tuple[Value, Value]]:
-        """For each speaker, a value and its twin. Several speakers never all take one side."""
 
-        def others(option: str) -> list[str]:
-            side = side_of(statement, option)
-            apart = [other for other in statement.options if side_of(statement, other) != side]
-            return apart or [other for other in statement.options if other != option]
+def _cast(place: Place, size: int, rng: random.Random) -> tuple[str, ...]:
+    """Names from the place's list. Where it has none, stand-ins until the writer gives some."""
+    return tuple(rng.sample(place.names, size) if place.names else (f"Name {n + 1}" for n in range(size)))
 
-        firsts: list[str] = []
-        for _ in speakers:
-            options = others(firsts[0]) if len(firsts) == 1 else statement.options
-            firsts.append(self._rarest(statement.statement, options, rng))
-        seconds = [""] * len(firsts)
-        if self._settings.twins:
-            seconds = [self._rarest(statement.statement, others(first), rng) for first in firsts]
-            if len(speakers) > 1 and len({side_of(statement, second) for second in seconds}) == 1:
-                seconds[0] = firsts[1]
-        fields = statement.model_dump(include=set(Statement.model_fields))
-        # Shuffled, so that a place in the cast says nothing of the attitude.
-        drawn = rng.sample(list(zip(firsts, seconds, strict=True)), len(speakers))
-        for speaker, (first, second) in zip(speakers, drawn, strict=True):
-            yield (
-                Value(**fields, attitude=first, speaker=speaker),
-                Value(**fields, attitude=second or first, speaker=speaker),
-            )
 
-    def _rarest(self, scope: Any, choices: Sequence[str], rng: random.Random) -> str:
-        choice = min(choices, key=lambda c: (self._used[scope, c], rng.random()))
-        self._used[scope, choice] += 1
-        return choice
+def _translated(values: tuple[Value, ...], tag: str) -> tuple[Value, ...]:
+    """The values with only the translation into their story's language."""
+    return tuple(
+        value.model_copy(update={"translations": {k: t for k, t in value.translations.items() if k == tag}})
+        if value.translations
+        else value
+        for value in values
+    )
+
+
+def _country_pools(
+    by_split: dict[Any, list[Statement]], settings: GenerateSettings
+) -> dict[Any, dict[str | None, _Pool]]:
+    """By split and country, the statements to draw from. With balanced attitudes, countries share them."""
+    countries = settings.country or [None]
+    if settings.attitudes == "balanced":
+        return {split: dict.fromkeys(countries, _Pool(own)) for split, own in by_split.items()}
+    pools: dict[Any, dict[str | None, _Pool]] = {split: {} for split in by_split}
+    for split, own in by_split.items():
+        for country in countries:
+            if not (known := [statement for statement in own if can_draw(statement, country, settings)]):
+                where = f"the {split} split of " if split else ""
+                raise InputError(
+                    f"--attitudes {settings.attitudes} needs answers from {country}, and {where}"
+                    f"{settings.values} has none. Choose another country, or a survey with `country` and "
+                    "`distribution` columns."
+                )
+            pools[split][country] = _Pool(known)
+    return pools
 
 
 def _split_pools(statements: Sequence[Statement], settings: GenerateSettings) -> dict[Split, list[Statement]]:
@@ -205,27 +276,3 @@ def _split_pools(statements: Sequence[Statement], settings: GenerateSettings) ->
             "split, or declares a split that is not made. A `split` column can put rewordings together."
         )
     return pools
-
-
-def _places(places: list[dict[str, Any]], language: str) -> tuple[list[dict[str, Any]], str]:
-    """Where a story in this language can be set, and the language's name. A region in its tag decides."""
-    wanted, *subtags = language.casefold().replace("_", "-").split("-")
-    native = [p for p in places if wanted in [name.casefold() for name in p.get("language", [])]]
-    name = native[0]["language"][1] + (f" ({language})" if subtags else "") if native else None
-    native = [place | {"names": place.get("native", place["names"])} for place in native]
-    region = next((tag.upper() for tag in subtags if re.fullmatch(r"[a-z]{2}|\d{3}", tag)), None)
-    if wanted in ("en", "english"):
-        if not region:
-            return places, "English"
-        name = f"English ({language})"
-    elif native and not region:
-        return native, name or language
-    name = name or f"the language {language!r}"
-    setting = f"a place where {name} is spoken"
-    if region:
-        if not (setting := _PLACE_NAMES.get(region) or Locale("en").territories.get(region, "")):
-            raise InputError(f"{language!r} names no known region. Write a tag such as en-NG or pt-BR.")
-        if listed := [p for p in (*native, *places) if p["place"].removeprefix("the ") == setting]:
-            return listed[:1], name
-    warn(f"no cast is listed for the language {language!r}, so its characters get names from elsewhere.")
-    return [place | {"place": setting} for place in native or places], name

@@ -9,8 +9,9 @@ from cqgen.data.stories import load_stories
 from cqgen.data.surveys import load_statements
 from cqgen.domain.records import Statement
 from cqgen.errors import InputError
-from cqgen.generate.checks.checkers import is_english, require_language
+from cqgen.generate.checks.checkers import is_english, require_chat_checker, require_language
 from cqgen.generate.checks.reading import can_confirm
+from cqgen.generate.languages import read_language
 from cqgen.generate.plan import Plan, plan
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models.local import runtime
@@ -29,7 +30,7 @@ class Prepared:
 
 def prepare(settings: GenerateSettings, cluster: Cluster | None = None) -> Prepared:
     """Choose the method and the statements, and plan the stories, with no model loaded."""
-    require_language(settings, {settings.language})
+    require_language(settings, settings.language)
     models = sharing_the_gpu({"writer": settings.writer, "checker": settings.checker})
     settings = settings.model_copy(update={"method": _method(settings, cluster), **models})
     notes = []
@@ -37,26 +38,53 @@ def prepare(settings: GenerateSettings, cluster: Cluster | None = None) -> Prepa
         notes.append(
             f"{settings.writer.name} checks its own stories. A checker of another family is sterner."
         )
-    statements = _usable(settings, notes)
+    statements = [_as_needed(statement, settings) for statement in _usable(settings, notes)]
     plans = plan(statements, settings)
     if few := sum(len(one.devices) < settings.values_per_story for one in plans):
         notes.append(
             f"{few} of {len(plans)} pairs have fewer than {settings.values_per_story} statements: their "
-            "split or category has too few, once near-duplicates count as one."
+            f"split{', country' * (settings.attitudes != 'balanced')} or category has too few, once "
+            "near-duplicates count as one."
         )
     return Prepared(settings, statements, plans, notes)
 
 
 def _method(settings: GenerateSettings, cluster: Cluster | None) -> str:
-    english = is_english(settings.language)
-    if settings.method == "turns" and not english:
-        raise InputError(f"the method `turns` writes English alone. For {settings.language!r}, use `whole`.")
-    if settings.method != "auto":
-        return settings.method
-    if not english or settings.writer.kind != "hf":
+    others = [tag for tag in settings.language if not is_english(tag)]
+    if settings.method == "turns" and others:
+        raise InputError(f"the method `turns` writes English alone. For {others[0]!r}, use `whole`.")
+    method = _default_method(settings, cluster) if settings.method == "auto" else settings.method
+    if settings.level == "veiled":
+        if method == "turns":
+            raise InputError(
+                "the CPU's turn-by-turn writer cannot write veiled stories. Name a capable chat model with "
+                "--writer; to run a local one on the CPU anyway, add --set method=whole."
+            )
+        require_chat_checker(settings)
+    return method
+
+
+def _default_method(settings: GenerateSettings, cluster: Cluster | None) -> str:
+    if not all(map(is_english, settings.language)) or settings.writer.kind != "hf":
         return "whole"
     on_cpu = not cluster.placement.gpus if cluster else runtime.device() == "cpu"
     return "turns" if on_cpu else "whole"
+
+
+def _as_needed(statement: Statement, settings: GenerateSettings) -> Statement:
+    """Keep only the run's own countries and languages, so that the others are no part of its hash."""
+    if not statement.distributions and not statement.translations:
+        return statement
+    given = {tag.casefold(): translation for tag, translation in statement.translations.items()}
+    translations = {
+        tag: translation
+        for tag in settings.language
+        if (translation := given.get(tag.casefold().replace("_", "-")) or given.get(read_language(tag).code))
+    }
+    distributions = {
+        name: shares for name, shares in statement.distributions.items() if name in settings.country
+    }
+    return statement.model_copy(update={"translations": translations, "distributions": distributions})
 
 
 def some_of(statements: Sequence[str], most: int = 10) -> str:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from cqgen.domain.records import Story, Turn
 from cqgen.generate.checks.chat import check_request
 from cqgen.generate.checks.findings import Finding
+from cqgen.generate.checks.veiled import audit_request, read_request
 from cqgen.generate.plan import Plan
 from cqgen.generate.prepare import Prepared, prepare
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.writers.interface import Revision
 from cqgen.generate.writers.lines import Lines
 from cqgen.generate.writers.turns import trial
+from cqgen.generate.writers.veiled import pair_request
 from cqgen.generate.writers.whole import revise_request, write_request
 from cqgen.models import Request
 from cqgen.prompts import Prompts
@@ -20,6 +22,7 @@ _CHARACTERS_A_WORD = 6.2
 """In an English story, with its speakers' names and turn numbers."""
 _CHARACTERS_A_TOKEN = 4
 _SAMPLE = 24
+_CHECKER_STEPS = ("check", "blind", "evidence")
 
 
 @dataclass
@@ -51,7 +54,7 @@ def preview(settings: GenerateSettings) -> str:
         )
     free = "\n  The nli: checker runs locally, and is not counted." if settings.checker.is_reader else ""
     return "\n\n".join(
-        [*shown, *prepared.notes, f"Estimate for {settings.stories} stories:\n" + "\n".join(estimates) + free]
+        [*shown, *prepared.notes, f"Estimate for {_count(prepared)} stories:\n" + "\n".join(estimates) + free]
     )
 
 
@@ -59,15 +62,16 @@ def estimate(prepared: Prepared, repairs: int) -> dict[str, Estimate]:
     """What the `writer` and a chat `checker` are asked, if every story takes this many repairs."""
     settings, plans = prepared.settings, prepared.plans
     prompts = Prompts(settings.prompts)
-    times = {"write": len(plans), "twin": settings.stories - len(plans), "repair": settings.stories * repairs}
-    times |= dict.fromkeys(("check", "blind"), settings.stories * (settings.votes + repairs))
+    stories = _count(prepared)
+    times = {"write": len(plans), "twin": stories - len(plans), "repair": stories * repairs}
+    times |= dict.fromkeys(_CHECKER_STEPS, stories * (settings.votes + repairs))
     sample = plans[:_SAMPLE]
     roles: dict[str, Estimate] = defaultdict(Estimate)
     for one in sample:
         for step, sent in _requests(one, prompts, settings).items():
             share = times[step] / len(sample)
             for request in sent:
-                role = roles["checker" if request.step in ("check", "blind") else "writer"]
+                role = roles["checker" if request.step.startswith(_CHECKER_STEPS) else "writer"]
                 prompt = _characters(request, settings) / _CHARACTERS_A_TOKEN
                 reply = _reply_limit(request, settings)
                 role.calls += share
@@ -77,8 +81,20 @@ def estimate(prepared: Prepared, repairs: int) -> dict[str, Estimate]:
     return dict(roles)
 
 
+def _count(prepared: Prepared) -> int:
+    return sum(len(one.planned) for one in prepared.plans)
+
+
 def _requests(one: Plan, prompts: Prompts, settings: GenerateSettings) -> dict[str, list[Request]]:
     story = one.story([Turn(speaker=one.cast[0], text="(the story's turns)")], one.values)
+    if one.veil:
+        excerpt = one.story([Turn(speaker=one.cast[0], text="(the evidence turns)")], one.values)
+        shown = [n for n, value in enumerate(one.values) if value.shown]
+        return {
+            "write": [pair_request(one, prompts, settings)],
+            "repair": [revise_request("repair", 0, _revision(one, story), prompts, settings)],
+            "check": [audit_request(story, 0, prompts)],
+        } | ({"evidence": [read_request(excerpt, n, [0], 0, prompts) for n in shown]} if shown else {})
     if settings.method == "turns":
         ask = Lines(prompts, settings)
         lines = [request for value in one.values for request in ask.candidates(story.id, "write", value)]
@@ -104,11 +120,12 @@ def _revision(one: Plan, story: Story) -> Revision:
 
 
 def _reply_limit(request: Request, settings: GenerateSettings) -> int:
-    model = settings.checker if request.step in ("check", "blind") else settings.writer
+    model = settings.checker if request.step.startswith(_CHECKER_STEPS) else settings.writer
     return request.max_tokens + model.thinking_tokens
 
 
 def _characters(request: Request, settings: GenerateSettings) -> float:
     text = "".join(message["content"] for message in request.messages)
     story = sum(settings.words) / 2 * _CHARACTERS_A_WORD
-    return len(text) + (story if "(the story's turns)" in text else 0)
+    shares = {"(the story's turns)": 1, "(the evidence turns)": 1 / (2 * settings.values_per_story)}
+    return len(text) + sum(share * story for mark, share in shares.items() if mark in text)

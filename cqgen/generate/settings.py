@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, field_serializer, field_validator, model_validator
 
-from cqgen.domain.records import Regime, Split
+from cqgen.domain.records import Level, Regime, Split, Text
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import ScalableSettings
 from cqgen.models.spec import FINDER, READER
@@ -64,7 +64,7 @@ class GenerateSettings(CheckerSettings, ScalableSettings):
     writer_may_check = True
 
     stories: Annotated[PositiveInt, Flag(), Free()]
-    """How many to write, twins included. More extends a run."""
+    """How many to write in each language, twins included. More extends a run."""
     values: Annotated[str, Flag(metavar="SOURCE", once=True), Free()] = "bank"
     """A survey file, a hub data set, `bank` or `bank:CATEGORY`."""
     exclude: Annotated[tuple[str, ...], OneOrMore, Free()] = ()
@@ -74,9 +74,21 @@ class GenerateSettings(CheckerSettings, ScalableSettings):
     There are then four characters. Several regimes are taken in turn."""
     test_regime: Annotated[tuple[Regime, ...], OneOrMore] = ()
     """The regime of the test split, where it is to differ."""
-    language: Annotated[str, Flag(metavar="TAG", once=True)] = "en"
-    """A tag such as `zh` or `en-NG`, or an English name.
+    level: Annotated[Level, Flag()] = "shown"
+    """`shown`: a passage shows each attitude. `veiled`: only turns that lie apart do, among decoys.
+    A [veiled set](generating.md#veiled-stories) needs a chat writer and checker."""
+    language: Annotated[tuple[Text, ...], OneOrMore, Flag(metavar="TAG")] = Field(("en",), min_length=1)
+    """A tag such as `yo` or `en-NG`, or an English name. With several, each plan is written in each.
     The story is composed in that language, with a local setting and names. A region decides the country."""
+    country: Annotated[tuple[Text, ...], OneOrMore, Flag(metavar="NAME")] = ()
+    """Where the stories are set, by name or ISO code, whatever their language. Several are taken in turn."""
+    scene: Annotated[tuple[Text, ...], OneOrMore, Flag(metavar="TEXT")] = ()
+    """Who is talking and where, in place of the built-in scenes. Several are taken in turn."""
+    cast: Annotated[tuple[Text, ...], OneOrMore, Flag(metavar="NAME")] = ()
+    """A name to draw the characters from, in place of local ones. Give four or more."""
+    attitudes: Annotated[Literal["balanced", "survey", "contrast"], Flag()] = "balanced"
+    """`balanced`: equally often. `survey`: as the country answered. `contrast`: its majority against a twin.
+    The last two need `country`, and a survey with [distributions](generating.md#attitudes-from-a-survey)."""
     splits: Annotated[dict[Split, PositiveFloat], _SPLIT] = Field(default_factory=dict)
     """The share of each [split](generating.md#splits). No two splits have a statement in common."""
     values_per_story: int = Field(5, ge=1, le=10)
@@ -99,8 +111,40 @@ class GenerateSettings(CheckerSettings, ScalableSettings):
     require_recovered: Annotated[bool, _KEEP] = True
     """Drop labels that pass the paper's three checks but not the blind reading."""
 
+    @field_validator("language", "scene", "cast")
+    @classmethod
+    def _each_once(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple({text.strip().casefold(): text.strip() for text in given}.values())
+
+    @field_validator("country")
+    @classmethod
+    def _known_countries(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        from cqgen.data.countries import country_name
+
+        names = []
+        for text in given:
+            if not (name := country_name(text)):
+                raise ValueError(f"{text!r} is no known country; give its English name, or a code such as NG")
+            names.append(name)
+        return tuple(dict.fromkeys(names))
+
+    @field_serializer("language")
+    def _one_language_as_text(self, tags: tuple[str, ...]) -> str | list[str]:
+        """Run folders hold a single language as text, and must still resume."""
+        return tags[0] if len(tags) == 1 else list(tags)
+
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
+        if 0 < len(self.cast) < 4:
+            raise ValueError(f"a cast needs four or more different names, not {len(self.cast)}")
+        if self.attitudes != "balanced" and not self.country:
+            raise ValueError(f"--attitudes {self.attitudes} needs a --country whose answers to follow")
+        if self.attitudes == "contrast" and not self.twins:
+            raise ValueError("--attitudes contrast sets twins against each other; leave out --no-twins")
+        if self.level == "veiled" and not self.require_recovered:
+            raise ValueError(
+                "a veiled label must be recovered from its evidence; leave out --keep-unrecovered"
+            )
         if self.words[0] > self.words[1]:
             raise ValueError(f"words runs from the least to the most, not {list(self.words)}")
         if self.writer.is_reader:

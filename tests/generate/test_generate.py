@@ -371,5 +371,6 @@ def test_a_resumed_run_keeps_statements_in_the_splits_of_its_stories(tmp_path):
 
 
 def test_a_second_language_is_not_dropped_in_silence():
-    done = cqgen("generate", "--stories", 2, "--language", "zh", "--language", "th", "--dry-run", status=2)
-    assert "one --language, not zh and th" in done.stderr
+    languages = ["--language", "zh", "--language", "th"]
+    done = cqgen("generate", "--stories", 2, *languages, "--checker", "batch:c", "--dry-run")
+    assert "Estimate for 4 stories" in done.stdout

@@ -5,15 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_validator
 
-from cqgen.domain.records import Story
+from cqgen.domain.records import NOT_SHOWN, Story
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
 from cqgen.generate.shapes import Strict
 from cqgen.models import Model, Reply, Request, user
 from cqgen.models.json_replies import schema_of
 from cqgen.prompts import Prompts
 
-NOT_SHOWN = "not shown"
-_VOTE_TEMPERATURE = 0.7
+VOTE_TEMPERATURE = 0.7
 
 
 class _Verdict(Strict):
@@ -64,13 +63,13 @@ class ChatChecker:
         }
 
         def parse(request: Request, data: Any) -> list[dict[str, Any]]:
-            return (_verdicts if request.step == "check" else _readings)(about[request.id], data)
+            return (verdicts_in if request.step == "check" else _readings)(about[request.id], data)
 
         for request, parsed, reply in self._model.ask([request for request, _ in asked], parse):
             story, step, vote = about[request.id], request.step, request.sample
-            unusable = {"note" if step == "check" else "reader_note": _unusable(reply)}
+            failed = {"note" if step == "check" else "reader_note": unusable(reply)}
             for number, known in enumerate(fields[story.id, vote]):
-                known.update(parsed[number] if parsed else unusable)
+                known.update(parsed[number] if parsed else failed)
         return [
             {
                 story.id: [
@@ -83,11 +82,13 @@ class ChatChecker:
         ]
 
 
-def _unusable(reply: Reply) -> str:
+def unusable(reply: Reply) -> str:
     return f"No usable reply; the last ended as {reply.finish}: {reply.text[:200]}"
 
 
-def check_request(story: Story, step: str, vote: int, prompts: Prompts) -> Request:
+def check_request(
+    story: Story, step: str, vote: int, prompts: Prompts, template: str = "check_labels"
+) -> Request:
     """Build the request that checks a story. Step `check` is told the labels; step `blind` is not."""
     told = step == "check"
     # The blind template is never handed the attitudes, so not even an overridden one can leak them.
@@ -100,16 +101,16 @@ def check_request(story: Story, step: str, vote: int, prompts: Prompts) -> Reque
     return Request(
         f"{story.id}/{step}/{vote}",
         step,
-        user(prompts.render("check_labels" if told else "check_blind", turns=story.turns, values=values)),
+        user(prompts.render(template if told else "check_blind", turns=story.turns, values=values)),
         max_tokens=200 + 120 * len(values),
         # Greedy votes would be copies of one another.
-        temperature=_VOTE_TEMPERATURE if vote else 0.0,
+        temperature=VOTE_TEMPERATURE if vote else 0.0,
         schema=schema,
         sample=vote,
     )
 
 
-def _verdicts(story: Story, data: Any) -> list[dict[str, Any]]:
+def verdicts_in(story: Story, data: Any) -> list[dict[str, Any]]:
     return [
         {
             "incorporated": bool(verdict.shown_in),
@@ -129,8 +130,8 @@ def _readings(story: Story, data: Any) -> list[dict[str, Any]]:
     for value, reading in zip(
         story.values, _in_order(story, Readings.model_validate(data).readings), strict=True
     ):
-        options = {_plain(option): option for option in value.options}
-        answer = _plain(reading.answer)
+        options = {plain_option(option): option for option in value.options}
+        answer = plain_option(reading.answer)
         if answer not in (*options, NOT_SHOWN):
             # One stray answer must not cost the story its other readings.
             found.append({"reader_note": f"The blind reading's answer {reading.answer!r} is no option."})
@@ -142,7 +143,7 @@ def _readings(story: Story, data: Any) -> list[dict[str, Any]]:
     return found
 
 
-def _plain(option: str) -> str:
+def plain_option(option: str) -> str:
     return option.strip(" \n.\"'“”*").casefold()
 
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from cqgen.data.splits import overlap
 from cqgen.errors import InputError
-from cqgen.generate.checks.chat import ChatChecker
 from cqgen.generate.checks.findings import Checker
 from cqgen.generate.checks.reading import ReaderChecker
+from cqgen.generate.checks.veiled import VeiledChecker
 from cqgen.generate.settings import CheckerSettings
 from cqgen.models import open_model
 from cqgen.models.scale_out.cluster import Cluster
@@ -26,7 +26,7 @@ def open_checker(
         if settings.checker.is_reader:
             yield ReaderChecker(open_reader(model, settings.finder, run))
         else:
-            yield ChatChecker(model, prompts)
+            yield VeiledChecker(model, prompts)
 
 
 def trained_on(settings: CheckerSettings, statements: Iterable[str]) -> list[str]:
@@ -37,6 +37,14 @@ def trained_on(settings: CheckerSettings, statements: Iterable[str]) -> list[str
 
 def is_english(language: str) -> bool:
     return language.casefold()[:3] in ("en", "en-", "en_", "eng")
+
+
+def require_chat_checker(settings: CheckerSettings) -> None:
+    """Refuse an `nli:` checker, which reads adjacent turns alone, for veiled stories."""
+    if settings.checker.is_reader:
+        raise InputError(
+            f"{settings.checker.name} cannot check veiled stories. Name a chat model with --checker."
+        )
 
 
 def require_language(settings: CheckerSettings, languages: Iterable[str]) -> None:

@@ -53,10 +53,16 @@ class Checker(Protocol):
 
 def with_overlap(finding: Finding, story: Story, value: Value) -> Finding:
     """Mark a value as stated outright where the statement's own words occur, whatever the checker said."""
-    limit = max(2, min(SHARED_RUN, longest_shared_run(value.statement, value.statement)))
-    if longest_shared_run(value.statement, " ".join(turn.text for turn in story.turns)) < limit:
+    for statement in (value.statement, *(other.statement for other in value.translations.values())):
+        finding = _with_echoes(finding, story, statement)
+    return finding
+
+
+def _with_echoes(finding: Finding, story: Story, statement: str) -> Finding:
+    limit = max(2, min(SHARED_RUN, longest_shared_run(statement, statement)))
+    if longest_shared_run(statement, " ".join(turn.text for turn in story.turns)) < limit:
         return finding
-    runs = [longest_shared_run(value.statement, turn.text) for turn in story.turns]
+    runs = [longest_shared_run(statement, turn.text) for turn in story.turns]
     echoes = [number for number, run in enumerate(runs) if run >= min(limit, max(runs))]
     stated = tuple(sorted({*finding.stated_in, *echoes}))
     note = f"{finding.note} The statement's own words occur.".strip()

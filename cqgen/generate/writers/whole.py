@@ -7,11 +7,12 @@ from typing import Any, Literal
 from cqgen.domain.records import Story, Turn
 from cqgen.domain.scales import neutral_of
 from cqgen.domain.text import printable, repetition, word_count
+from cqgen.generate.languages import read_language, require_written_in
 from cqgen.generate.plan import Plan
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.shapes import Strict
 from cqgen.generate.writers.interface import Drafts, Revision
-from cqgen.models import Model, Request, user
+from cqgen.models import Model, Reply, Request, user
 from cqgen.models.json_replies import schema_of
 from cqgen.prompts import Prompts
 
@@ -21,18 +22,18 @@ MOST_REPETITION = 0.25
 """A writer that repeats more of a story than this has fallen into a loop."""
 
 
-class _Line(Strict):
+class Line(Strict):
     speaker: str
     text: str
 
 
 class Conversation(Strict):
-    turns: list[_Line]
+    turns: list[Line]
 
 
 class _Edit(Strict):
     turn: int
-    becomes: list[_Line]
+    becomes: list[Line]
 
 
 class Edits(Strict):
@@ -69,13 +70,13 @@ class WholeWriter:
 
     def _drafts(self, requests: list[Request], parse: Callable[[str, Any], Story]) -> Drafts:
         return {
-            request.id: story or f"no usable reply; the last ended as {reply.finish}: {reply.text}"
+            request.id: story or no_draft(reply)
             for request, story, reply in self._model.ask(
                 requests, lambda request, data: parse(request.id, data)
             )
         }
 
-    def _sound(self, plan: Plan, lines: Sequence[_Line]) -> list[Turn]:
+    def _sound(self, plan: Plan, lines: Sequence[Line]) -> list[Turn]:
         names = {name.casefold(): name for name in plan.cast}
         spoken = {line.speaker.strip().casefold() for line in lines}
         if spoken != set(names):
@@ -87,7 +88,13 @@ class WholeWriter:
         words = sum(word_count(turn.text) for turn in turns)
         if not (1 - LENGTH_SLACK) * least <= words <= (1 + LENGTH_SLACK) * most:
             raise ValueError(f"the conversation came to {words} words, and must have {least} to {most}")
+        require_written_in(read_language(plan.language), " ".join(turn.text for turn in turns))
         return turns
+
+
+def no_draft(reply: Reply) -> str:
+    """Say why a reply gave no story."""
+    return f"no usable reply; the last ended as {reply.finish}: {reply.text}"
 
 
 def _turn(speaker: str, text: str, cast: Sequence[str]) -> Turn:
@@ -104,7 +111,7 @@ def _turn(speaker: str, text: str, cast: Sequence[str]) -> Turn:
 
 def write_request(plan: Plan, prompts: Prompts, settings: GenerateSettings) -> Request:
     prompt = prompts.render("write_story", values=plan.values, **_fields(plan, settings))
-    return _request(plan.id, "write", prompt, Conversation, settings)
+    return writer_request(plan.id, "write", prompt, Conversation, plan, settings)
 
 
 def revise_request(
@@ -112,7 +119,7 @@ def revise_request(
 ) -> Request:
     story = revision.story
     prompt = prompts.render(
-        f"write_{step}",
+        "veiled_repair" if revision.plan.veil else f"write_{step}",
         turns=story.turns,
         length=sum(word_count(turn.text) for turn in story.turns),
         values=story.values,
@@ -120,7 +127,7 @@ def revise_request(
         faults=revision.faults,
         **_fields(revision.plan, settings),
     )
-    return _request(story.id, step, prompt, Edits, settings, sample=round_)
+    return writer_request(story.id, step, prompt, Edits, revision.plan, settings, sample=round_)
 
 
 def _fields(plan: Plan, settings: GenerateSettings) -> dict[str, Any]:
@@ -131,20 +138,28 @@ def _fields(plan: Plan, settings: GenerateSettings) -> dict[str, Any]:
     }
 
 
-def _request(
-    key: str, step: str, prompt: str, shape: type[Strict], settings: GenerateSettings, sample: int = 0
+def writer_request(
+    key: str,
+    step: str,
+    prompt: str,
+    shape: type[Strict],
+    plan: Plan,
+    settings: GenerateSettings,
+    sample: int = 0,
+    versions: int = 1,
 ) -> Request:
+    """Build a request with room in its reply for this many `versions` of a story."""
     # Beside its JSON, a word takes under two tokens in English and up to five in other scripts.
-    tokens = 400 + settings.words[1] * (3 if settings.language.lower().startswith("en") else 6)
+    tokens = 400 + versions * settings.words[1] * (3 if plan.language.lower().startswith("en") else 6)
     return Request(key, step, user(prompt), tokens, settings.temperature, 0.95, schema_of(shape), sample)
 
 
-def _edited(story: Story, edits: Sequence[_Edit]) -> list[_Line]:
+def _edited(story: Story, edits: Sequence[_Edit]) -> list[Line]:
     replaced = {edit.turn: edit.becomes for edit in edits}
     if len(replaced) < len(edits) or any(not 0 <= turn < len(story.turns) for turn in replaced):
         raise ValueError(f"each edit must name a different turn from 0 to {len(story.turns) - 1}")
     return [
         line
         for number, turn in enumerate(story.turns)
-        for line in replaced.get(number, [_Line(speaker=turn.speaker, text=turn.text)])
+        for line in replaced.get(number, [Line(speaker=turn.speaker, text=turn.text)])
     ]

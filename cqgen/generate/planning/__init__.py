@@ -1,0 +1,1 @@
+"""The parts of a plan: attitudes, places, names, and what veils a story."""
