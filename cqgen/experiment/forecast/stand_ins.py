@@ -82,9 +82,11 @@ def _story(plan: Plan, key: str, values: Sequence[Value], words: int) -> Story:
         words -= word_count(text)
     shown = [
         value.model_copy(update={"evidence": tuple(sorted(rng.sample(range(len(turns)), _EVIDENCE_TURNS)))})
+        if value.shown
+        else value
         for value in values
     ]
-    return plan.story(turns, shown).model_copy(update={"id": key})
+    return plan.story(turns, shown, twin=key == plan.twin_id)
 
 
 @cache
