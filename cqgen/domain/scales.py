@@ -5,12 +5,12 @@ A statement may declare both. Otherwise they are inferred from English wording, 
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from cqgen.domain.records import NOT_SHOWN, Statement
+from cqgen.domain.records import NOT_SHOWN, Statement, Story
 from cqgen.domain.text import units
 
 _NEUTRAL = re.compile(
@@ -53,6 +53,11 @@ class _Grade(NamedTuple):
     """The words left once degree and negation are taken out."""
     positive: bool
     faint: bool
+
+
+def offers_not_shown(stories: Iterable[Story]) -> bool:
+    """Whether all items of this set offer `NOT_SHOWN`. If only some did, that would give it away."""
+    return any(story.level == "veiled" or not all(value.shown for value in story.values) for story in stories)
 
 
 def neutral_of(s: Statement) -> str | None:

@@ -1,1 +1,1 @@
-"""Intervals, paired tests and agreement."""
+"""Intervals, paired tests, agreement, and the audit of a set."""
