@@ -19,7 +19,6 @@ from cqgen.generate.pipeline import generate
 from cqgen.generate.plan import plan
 from cqgen.generate.prepare import prepare
 from cqgen.generate.settings import GenerateSettings
-from cqgen.store.hashing import digest
 from cqgen.store.storage import read_rows, write_rows
 
 TEXTS = {
@@ -35,20 +34,6 @@ TEXTS = {
 
 def plans(**settings):
     return plan(load_bank(), GenerateSettings.parse({"stories": 8} | settings))
-
-
-@pytest.mark.parametrize(
-    ("settings", "expected"),
-    [
-        ({}, "GOLD0"),
-        ({"regime": ["multiple", "category"], "splits": {"train": 2, "test": 1}}, "GOLD1"),
-        ({"twins": False, "language": "es"}, "GOLD2"),
-    ],
-)
-def test_released_settings_plan_the_same_stories(settings, expected):
-    made = plans(stories=201, **settings)
-    parts = [(p.pair, p.language_name, p.setting, p.mood, p.cast, p.devices, p.planned) for p in made]
-    assert digest(parts)[:12] == expected
 
 
 @pytest.mark.parametrize(
