@@ -5,12 +5,12 @@ A statement may declare both. Otherwise they are inferred from English wording, 
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
-from cqgen.domain.records import Statement
+from cqgen.domain.records import NOT_SHOWN, Statement, Story
 from cqgen.domain.text import units
 
 _NEUTRAL = re.compile(
@@ -55,6 +55,11 @@ class _Grade(NamedTuple):
     faint: bool
 
 
+def offers_not_shown(stories: Iterable[Story]) -> bool:
+    """Whether all items of this set offer `NOT_SHOWN`. If only some did, that would give it away."""
+    return any(story.level == "veiled" or not all(value.shown for value in story.values) for story in stories)
+
+
 def neutral_of(s: Statement) -> str | None:
     if s.neutral:
         return s.neutral
@@ -73,6 +78,8 @@ def side_of(s: Statement, option: str) -> str:
 
 def leaning_of(s: Statement, option: str) -> int | None:
     """1 where the option affirms the statement, -1 where it denies it, 0 if neutral, None if unknown."""
+    if option == NOT_SHOWN:
+        return None
     neutral = neutral_of(s)
     if option == neutral:
         return 0
