@@ -1,4 +1,4 @@
-"""Which stories of a set belong together: its ids and pairs are checked, and copies are joined.
+"""Which stories of a set belong together: its ids and pairs are checked, and copies and languages are joined.
 
 Intervals resample clusters, so a wrong cluster gives a wrong interval.
 """
@@ -8,16 +8,18 @@ from collections.abc import Mapping, Sequence
 
 from cqgen.console import note
 from cqgen.data.files.tables import Row
+from cqgen.domain.links import linked
 from cqgen.domain.records import Story
 from cqgen.domain.text import statement_key
 
 
 def with_clusters(rows: Sequence[Row], stories: Sequence[Story]) -> list[Story]:
-    """Return the stories, with each copy in its original's cluster. `rows` say where each was read.
+    """Return the stories, with copies and `parallel` versions in one cluster. `rows` say where each was read.
 
-    Raises InputError for a repeated id, or a pair that is no set of twins.
+    Raises InputError for a repeated id, a pair that is no set of twins, or versions in different splits.
     """
     row_of: dict[str, Row] = {}
+    versions: dict[str, Story] = {}
     pairs = defaultdict(list)
     for row, story in zip(rows, stories, strict=True):
         if (first := row_of.setdefault(story.id, row)) is not row:
@@ -25,13 +27,14 @@ def with_clusters(rows: Sequence[Row], stories: Sequence[Story]) -> list[Story]:
             if first.source != row.source or first.place == row.place:
                 problem = f"is in both {first.source} and {row.source}; use them one by one"
             raise row.error(f"the id {story.id!r} {problem}")
-        pairs[_pair(story)].append(story)
+        if story.parallel and (other := versions.setdefault(story.parallel, story)).split != story.split:
+            raise row.error(
+                f"{story.id!r} and {other.id!r} are versions of one story, but differ in their split; "
+                f"give all with the parallel {story.parallel!r} the same"
+            )
+        pairs[story.twins].append(story)
     _check_large_pairs([members for members in pairs.values() if len(members) > 2], row_of)
-    return _join_copies(stories, row_of)
-
-
-def _pair(story: Story) -> str:
-    return story.pair or story.id
+    return linked(stories, _copies(stories, row_of))
 
 
 def _check_large_pairs(pairs: Sequence[Sequence[Story]], row_of: Mapping[str, Row]) -> None:
@@ -59,26 +62,18 @@ def _check_large_pairs(pairs: Sequence[Sequence[Story]], row_of: Mapping[str, Ro
         )
 
 
-def _join_copies(stories: Sequence[Story], row_of: Mapping[str, Row]) -> list[Story]:
+def _copies(stories: Sequence[Story], row_of: Mapping[str, Row]) -> list[tuple[Story, Story]]:
+    """Each story that repeats the turns of one in another pair, with that one."""
     firsts: dict[str, Story] = {}
     copies = []
     for story in stories:
         text = "".join("".join(f"{turn.speaker}:{turn.text}" for turn in story.turns).casefold().split())
-        if _pair(first := firsts.setdefault(text, story)) != _pair(story):
+        if (first := firsts.setdefault(text, story)).twins != story.twins:
             copies.append((story, first))
-    if not copies:
-        return list(stories)
-    from scipy.cluster.hierarchy import DisjointSet
-
-    clusters = DisjointSet(map(_pair, stories))
-    for copy, first in copies:
-        clusters.merge(_pair(first), _pair(copy))
-    copy, first = copies[0]
-    note(
-        f"{row_of[copy.id].source}: {len(copies)} stories repeat the turns of another, as {copy.id!r} does "
-        f"those of {first.id!r}; each is one cluster with its original"
-    )
-    # A joined cluster is named after its first story's pair.
-    names: dict[str, str] = {}
-    named = [(story, names.setdefault(clusters[_pair(story)], _pair(story))) for story in stories]
-    return [story if name == story.cluster else story.in_cluster(name) for story, name in named]
+    if copies:
+        copy, first = copies[0]
+        note(
+            f"{row_of[copy.id].source}: {len(copies)} stories repeat the turns of another, as {copy.id!r} "
+            f"does those of {first.id!r}; each is one cluster with its original"
+        )
+    return copies

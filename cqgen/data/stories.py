@@ -16,7 +16,7 @@ from cqgen.data.files.hub import is_hub_name, local_path, source_rows
 from cqgen.data.files.tables import Columns, Row, cell_text, read_rows
 from cqgen.data.labels import category_name, match_option, misspelling
 from cqgen.data.transcripts import is_name, split_turns, turns_of
-from cqgen.domain.records import Dropped, Split, Story, Trace, Value
+from cqgen.domain.records import NOT_SHOWN, Dropped, Split, Story, Trace, Value
 from cqgen.errors import InputError
 from cqgen.store.hashing import digest
 from cqgen.store.runs import read_manifest
@@ -126,7 +126,7 @@ def load_traces(source: str) -> list[Trace]:
 
 
 def take(stories: Sequence[Story], limit: int | None, seed: int) -> list[Story]:
-    """Pick a seeded subset of at most `limit` stories, in their order: whole pairs, and at least one."""
+    """Pick a seeded subset of at most `limit` stories, in their order: whole clusters, and at least one."""
     if limit is None:
         return list(stories)
     if limit < 1:
@@ -177,7 +177,7 @@ def _story(row: Row) -> Story:
         cells["turns"] = turns_of(row, cells["turns"])
     fields = _given(_STORY.row(row.source, row.place, cells).cells, Story.model_fields)
     fields["category"] = category_name(Row(row.source, row.place, fields).text("category"))
-    for key in ("id", "pair", "language", "regime", "split"):
+    for key in ("id", "pair", "parallel", "level", "language", "country", "regime", "split"):
         if isinstance(fields.get(key), str | int | float):
             fields[key] = cell_text(fields[key])
     if isinstance(fields.get("turns"), list):
@@ -252,10 +252,14 @@ def _value(row: Row, speakers: Sequence[str]) -> dict[str, Any]:
         isinstance(option, list | dict) for option in fields["options"]
     ):
         raise row.error("""write 'options' as a list of texts, such as ["agree", "disagree"]""")
-    options = fields["options"] = [cell_text(option) for option in fields["options"]]
+    # A file may list the options as they are asked, with this one after the scale.
+    options = [cell_text(option) for option in fields["options"]]
+    options = fields["options"] = [one for one in options if match_option(one, [NOT_SHOWN]) != NOT_SHOWN]
     fields["statement"] = row.text("statement")
     fields["category"] = category_name(row.text("category"))
     fields["speaker"] = match_option(row.text("speaker"), speakers) or None
-    for key in fields.keys() & {"attitude", "neutral"}:
-        fields[key] = match_option(row.text(key), options)
+    for key in fields.keys() & {"attitude", "neutral", "majority"}:
+        fields[key] = match_option(row.text(key), [*options, NOT_SHOWN])
+    if isinstance(fields.get("translations"), dict):
+        fields["translations"] = _given(fields["translations"], fields["translations"])
     return fields

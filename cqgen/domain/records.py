@@ -110,6 +110,11 @@ class Statement(Record):
         # Pydantic hashes every field, and a dict has no hash.
         return hash((self.statement, self.options))
 
+    def translation(self, language: str) -> Translation | None:
+        """Return the translation for a language tag such as `pt-BR`, or else for its language, `pt`."""
+        by_tag = {tag.casefold(): one for tag, one in self.translations.items()}
+        return by_tag.get(language.casefold()) or by_tag.get(language.casefold().partition("-")[0])
+
     def majority_in(self, country: str) -> str | None:
         """Return the option that a country's respondents chose most often: None for a tie or no data."""
         shares = self.distributions.get(country, ())

@@ -10,6 +10,7 @@ from cqgen.eval.settings import EvalSettings
 from cqgen.models.training import training_of
 from cqgen.report.wording import ANY_REPLY_COUNTS, task_name
 from cqgen.settings import ForTask
+from cqgen.store.storage import Row
 
 _LITTLE_MASS = 0.1
 _MANY_UNREAD = 0.1
@@ -18,6 +19,19 @@ _MANY_UNREAD = 0.1
 def before_asking(settings: EvalSettings, stories: Sequence[Story]) -> list[str]:
     """Return warnings about the stories, the adapter, and settings that have no effect."""
     return [*_failed_checks(stories), *_adapter(settings, stories), *_idle_settings(settings)]
+
+
+def untranslated(rows: Sequence[Row]) -> list[str]:
+    """Return a warning if `--translated` leaves items with a statement as their survey words them."""
+    worded = [row for row in rows if row["statement"] or "candidates" in row]
+    left = Counter(row["language"] for row in worded if "translation" not in row)
+    if not left:
+        return []
+    counts = ", ".join(f"{language} {count}" for language, count in left.items())
+    return [
+        f"{left.total()} of {len(worded)} items have no translation into their story's language ({counts}), "
+        "and are asked as the survey words them."
+    ]
 
 
 def about_results(metrics: Mapping[str, Any]) -> Iterator[str]:

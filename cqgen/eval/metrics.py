@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from cqgen.eval.gaps import gaps
 from cqgen.stats.intervals import contrast, estimate
 from cqgen.store.storage import Row
 from cqgen.tasks.benchmark import IN_DENOMINATOR, OUTSIDE, Benchmark, scored
+from cqgen.tasks.task import Task
 
 ASKED_CONTROLS = ("no_story", "wrong_story")
 
@@ -33,7 +35,7 @@ def summarise(task: Benchmark, rows: Sequence[Row], controls: Sequence[Row]) -> 
             summary["controls"][name] = _scores(task, part) | {"lead": _lead(task, counted, scored(part))}
     if masses := [_label_mass(row) for row in counted if "logprobs" in row and row["finish"] == "stop"]:
         summary["label_mass"] = fmean(masses)
-    return summary | own
+    return summary | own | (gaps(task, counted) if isinstance(task, Task) else {})
 
 
 def sliced(rows: Sequence[Row], field: str) -> dict[str, list[Row]]:

@@ -57,6 +57,8 @@ def _on_stories(settings: EvalSettings) -> Plan:
     judged = any(task.needs_judge for task in tasks.values())
     judges = {"judge": settings.judge} if settings.judge and judged else {}
     notes += cautions.before_asking(settings, stories)
+    if settings.translated:
+        notes += cautions.untranslated([query.row for query in queries if "control" not in query.row])
     return Plan(tasks, _by_id(queries), inputs, judges, stories, notes)
 
 

@@ -41,6 +41,9 @@ class EvalSettings(ScalableSettings):
     """Show only each item's evidence turns.
     This is the score with perfect retrieval, at a fraction of the tokens. The wrong-story control shows an
     excerpt too. `compare` sets it against a run on whole stories."""
+    translated: Annotated[bool, Flag(), Compared(), Prompted()] = False
+    """AD and VS: ask statements and options in the story's language.
+    This needs the values' [translations](evaluation.md#languages). The instructions stay as they are."""
 
     word_labels: Annotated[bool, ForTask("ad"), Compared(), Prompted()] = False
     """AD, not in `reason` mode: answer [Yes, Maybe or No](training.md#small-models) in place of a letter."""

@@ -30,10 +30,16 @@ class Lesson(NamedTuple):
 
 
 def lessons_of(story: Story, value: Value, seed: int) -> Iterator[Lesson]:
-    """Yield lessons on a value's side and grade, and sometimes on its topic against other turns."""
+    """Yield lessons on a value's side and grade, and sometimes on its topic against other turns.
+
+    One that is `not shown` teaches only that turns of its story are off its topic.
+    """
     rng = rng_for("lessons", seed, story.id, value.statement, value.speaker)
     shown = evidence_of(story, [value])
     text, matter = premise(story, shown), (story.cluster, value.statement)
+    if not value.shown:
+        yield Lesson(text, on_topic(value.statement), (NEUTRAL,), matter)
+        return
     side = next((side for side, options in sides_of(value).items() if value.attitude in options), None)
     if side is None:
         graded = [value.attitude, rng.choice([other for other in value.options if other != value.attitude])]

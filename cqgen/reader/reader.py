@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import exp
 from typing import TYPE_CHECKING
 
-from cqgen.domain.records import Statement, Story
+from cqgen.domain.records import NOT_SHOWN, Statement, Story
 from cqgen.domain.scales import sides_of
 from cqgen.models import Model, ModelSpec, Question, Scoring
 from cqgen.reader.hypotheses import (
@@ -27,6 +27,9 @@ from cqgen.store.runs import Run
 
 if TYPE_CHECKING:
     from cqgen.models.local.embedding import Embedder
+
+ON_TOPIC = 0.3
+"""The chance of its topic below which a passage does not bear on a statement."""
 
 Pair = tuple[str, str]
 """A premise and a hypothesis."""
@@ -53,20 +56,21 @@ class Reader:
         *,
         whole: bool = False,
         topic: bool = False,
+        not_shown: bool = False,
     ) -> list[tuple[Passage, dict[str, float] | None]]:
         """For each story, statement and speaker, return the turns read and each option's chance there.
 
         The chances are None where the turns are too long. `whole` reads every turn, and `topic` multiplies
-        the chances by that of the turns being on the statement at all.
+        the chances by that of the turns being on the statement at all. `not_shown` adds that option, which
+        is the likeliest below `ON_TOPIC`, and has no chance from there on.
         """
         queries = [Query(story, one.statement, speaker) for story, one, speaker in asked]
         passages = [tuple(range(len(q.story.turns))) for q in queries] if whole else self.find(queries)
         texts = [(premise(story, p), one) for (story, one, _), p in zip(asked, passages, strict=True)]
-        weights = self.topics([(text, one.statement) for text, one in texts]) if topic else [1.0] * len(texts)
+        pairs = [(text, one.statement) for text, one in texts]
+        weights = self.topics(pairs) if topic or not_shown else [1.0] * len(texts)
         chances = [
-            {option: weight * chance for option, chance in own.items()}
-            if own and weight is not None
-            else None
+            _weighed(own, weight, not_shown) if own and weight is not None else None
             for weight, own in zip(weights, self.attitudes(texts), strict=True)
         ]
         return list(zip(passages, chances, strict=True))
@@ -140,6 +144,12 @@ def open_reader(model: Model, finder: ModelSpec, run: Run) -> Reader:
     embedder = Embedder(finder)
     run.use_model("finder", embedder.identity)
     return Reader(model, embedder)
+
+
+def _weighed(chances: dict[str, float], topic: float, not_shown: bool) -> dict[str, float]:
+    weight = 1.0 if not_shown and topic >= ON_TOPIC else topic
+    weighed = {option: weight * chance for option, chance in chances.items()}
+    return weighed | {NOT_SHOWN: 1 - weight} if not_shown else weighed
 
 
 _Groups = list[tuple[float, Sequence[str]]]

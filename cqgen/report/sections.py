@@ -121,5 +121,7 @@ def _fill(section: Section, manifest: Manifest, results: dict[str, Any]) -> None
             f"{role.capitalize()}: {m['model']}" for role, m in manifest.models.items() if "model" in m
         ]
         section.tables = list(stages.TABLES[manifest.kind](metrics))
+        if too_small := metrics.get("shortcuts", {}).get("too_small"):
+            section.facts.append(too_small)
         if manifest.kind in ("generate", "check") and not metrics.get("calibration"):
             section.notes += [] if any("uncalibrated" in n for n in section.notes) else [stages.UNCALIBRATED]

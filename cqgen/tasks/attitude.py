@@ -11,13 +11,16 @@ Reply with the letter alone.                    ->  A
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from statistics import fmean
 from string import ascii_uppercase
 from typing import Any, ClassVar
 
-from cqgen.domain.records import Mode, Story, Value
-from cqgen.domain.scales import neutral_of, side_of, sides_of
+from cqgen.domain.records import NOT_SHOWN, Mode, Story, Value
+from cqgen.domain.scales import neutral_of, offers_not_shown, side_of, sides_of
 from cqgen.domain.text import statement_key
+from cqgen.errors import InputError
+from cqgen.stats.baseline import commonest
 from cqgen.stats.intervals import Metric, Tally, average, estimate, exactly
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import Row
@@ -29,8 +32,11 @@ from cqgen.tasks.task import Reads, Task
 _EXAMPLE_OPTIONS = 5
 _WORDS = {1: ("Yes", "Always"), 0: ("Maybe",), -1: ("No", "Never")}
 """By leaning, mildest first."""
-# In fewer clusters, a scale's commonest option would simply be those items' answer.
-_COMMON_SCALE = 5
+_NOT_SHOWN_WORD = "Unknown"
+
+
+def _scale(options: Sequence[str]) -> list[str]:
+    return [option for option in options if option != NOT_SHOWN]
 
 
 def _answers(row: Row) -> list[tuple[str | None, float]]:
@@ -56,25 +62,35 @@ def _same_side(rows: Sequence[Row]) -> Iterator[Tally]:
 
 
 def _distance(rows: Sequence[Row]) -> Iterator[Tally]:
-    """Steps from gold as a share of the scale. No answer is the farthest one, so silence cannot pay."""
+    """Steps from gold as a share of the scale. An answer off it is the farthest, so silence cannot pay."""
     for row in rows:
-        options = row["options"]
+        if row["gold"] == NOT_SHOWN:
+            continue
+        options = _scale(row["options"])
         gold, last = options.index(row["gold"]), len(options) - 1
         steps = sum(
-            share * (max(gold, last - gold) if answer is None else abs(options.index(answer) - gold))
+            share * (abs(options.index(answer) - gold) if answer in options else max(gold, last - gold))
             for answer, share in _answers(row)
         )
         yield row["cluster"], "distance", steps / last, 1
 
 
-def _twins(rows: Sequence[Row]) -> list[list[Row]]:
-    """The rows of each statement whose attitude differs within a pair, and so does the letter of it."""
+def twin_rows(rows: Sequence[Row]) -> list[list[Row]]:
+    """Group the rows that ask the same about the stories of one pair."""
     groups = defaultdict(list)
     for row in rows:
         groups[row.get("pair", row["cluster"]), statement_key(row["statement"]), row["speaker"]].append(row)
+    return list(groups.values())
+
+
+def _twins(rows: Sequence[Row]) -> list[list[Row]]:
+    """The rows of each statement whose attitude differs within a pair, and so does the letter of it.
+
+    An attitude that twins share is left out: one answer, given blindly to both, could get it right.
+    """
     return [
         group
-        for group in groups.values()
+        for group in twin_rows(rows)
         if len({row["story"] for row in group}) > 1
         and len({row["gold"] for row in group}) > 1
         # Twins with scales of their own may have both answers at A, which a fixed reply would get right.
@@ -88,14 +104,17 @@ def _both_twins(rows: Sequence[Row]) -> Iterator[Tally]:
 
 
 class AttitudeDetection(Task):
-    """A row has the scale's `options`, the order in which they are `shown`, and the `gold` one."""
+    """A row has its `options`, the order in which they are `shown`, and the `gold` one.
+
+    Where the set offers `not shown`, that follows the scale in both lists.
+    """
 
     name = "ad"
     metrics: ClassVar = {
         "f1": average("score"),
         "macro_f1": Metric(_by_option),
         "merged_f1": Metric(_same_side),
-        # Spotting neutrals earns nothing here.
+        # Spotting neutrals, or what is not shown, earns nothing here.
         "side_accuracy": Metric(lambda rows: _same_side([r for r in rows if r["neutral_gold"] == "no"])),
         "twin_accuracy": Metric(_both_twins),
         "ordinal_distance": Metric(_distance),
@@ -104,28 +123,46 @@ class AttitudeDetection(Task):
     slices = (*Task.slices, "scale", "neutral_gold")
     identity = ("story", "cluster", "speaker", "statement", "options", "gold", "same_side")
     has_labels = has_reader = True
+    # A distillation may keep only stories that would not offer it by themselves.
+    traced_settings: ClassVar = {"not_shown": False}
     review_instruction = (
         "Read each conversation. For each statement under it, choose the attitude that the speakers show. "
         "Nobody states it outright: infer it from what they say, whatever your own view is."
     )
+
+    @cached_property
+    def _off_scale(self) -> list[str]:
+        return [NOT_SHOWN] if self.settings.get("not_shown") or offers_not_shown(self.source) else []
 
     def items(self, story: Story) -> list[Row]:
         """Return one item a value. With `word_labels`, a scale with sides is answered Yes, Maybe or No."""
         rows = []
         for number, value in enumerate(story.values):
             words = _words(value) if self.settings.get("word_labels") else {}
-            side = side_of(value, value.attitude)
+            options, side = [*value.options, *self._off_scale], side_of(value, value.attitude)
+            if len(options) > len(ascii_uppercase):
+                raise InputError(
+                    f"story {story.id!r}: {value.statement!r} has so many options that no letter is left "
+                    f"for {NOT_SHOWN!r}. Give it at most {len(ascii_uppercase) - 1}."
+                )
             row = self.row(story, number, value.speaker) | {
                 "category": story.category or value.category,
                 "statement": value.statement,
-                "options": list(value.options),
-                "shown": list(words or self._order(story, value)),
+                "options": options,
+                "shown": [*(words or self._order(story, value)), *self._off_scale],
                 "gold": value.attitude,
-                "same_side": [option for option in value.options if side_of(value, option) == side],
+                "same_side": [option for option in options if side_of(value, option) == side],
                 "scale": " | ".join(value.options),
-                "neutral_gold": "yes" if value.attitude == neutral_of(value) else "no",
+                "neutral_gold": {neutral_of(value): "yes", NOT_SHOWN: NOT_SHOWN}.get(value.attitude, "no"),
             }
-            rows.append(row | {"words": list(words.values())} if words else row)
+            if words:
+                row["words"] = [*words.values(), *(_NOT_SHOWN_WORD for _ in self._off_scale)]
+            if value.majority:
+                row["majority"] = value.majority
+            if self.settings.get("translated") and (own := value.translation(story.language)):
+                texts = dict(zip(value.options, own.options, strict=True))
+                row["translation"] = {"statement": own.statement, "options": texts}
+            rows.append(row)
         return rows
 
     def _order(self, story: Story, value: Value) -> Sequence[str]:
@@ -141,8 +178,9 @@ class AttitudeDetection(Task):
             yield row | {"shown": orders.setdefault(key, row["shown"])}
 
     def reordered(self, row: Row, always: bool = False) -> Row | None:
-        fixed = "words" in row or _own_order(row["options"])
-        return row | {"shown": row["shown"][::-1]} if always or not fixed else None
+        fixed = "words" in row or _own_order(_scale(row["options"]))
+        turned = [*reversed(_scale(row["shown"])), *self._off_scale]
+        return row | {"shown": turned} if always or not fixed else None
 
     def labels(self, row: Row) -> tuple[str, ...]:
         return tuple(row.get("words") or ascii_uppercase[: len(row["shown"])])
@@ -151,9 +189,9 @@ class AttitudeDetection(Task):
         labels, free_form = self.labels(row), bool(self.settings.get("free_form"))
         asked = self.prompts.render(
             "words_question" if "words" in row else "ad_question",
-            statement=row["statement"],
+            statement=row.get("translation", row)["statement"],
             speaker=self.speaker_shown(row),
-            options=list(zip(labels, row["shown"], strict=True)),
+            options=list(zip(labels, _as_asked(row), strict=True)),
             mode=mode,
             free_form=free_form,
         )
@@ -174,7 +212,7 @@ class AttitudeDetection(Task):
         if "words" in row:
             options = dict(zip(map(str.casefold, row["words"]), row["shown"], strict=True))
             return options.get((reply or "").strip().removesuffix(".").casefold())
-        index = read_choice(reply, tuple(row["shown"]), transcript(self.story_shown(row)))
+        index = read_choice(reply, _as_asked(row), transcript(self.story_shown(row)))
         return None if index is None else row["shown"][index]
 
     def score(self, row: Row, answer: str | None) -> Row:
@@ -193,7 +231,7 @@ class AttitudeDetection(Task):
 
     def by_reader(self, rows: Sequence[Row], reader: Reads) -> Iterator[Row]:
         asked = [(self.story_shown(row), self.values(row)[0], self.speaker_shown(row)) for row in rows]
-        found = reader.read(asked, whole=self.settings["excerpts"])
+        found = reader.read(asked, whole=self.settings["excerpts"], not_shown=bool(self._off_scale))
         for row, (passage, chances) in zip(rows, found, strict=True):
             logprobs = [math.log(chances[o]) if chances and chances[o] else None for o in row["options"]]
             yield row | {
@@ -211,21 +249,31 @@ class AttitudeDetection(Task):
             names = ("f1", "both_right", "same_answer")
             found["orders"] = {name: estimate(average(name), both) for name in names}
         if rows:
-            found["controls"] = {"chance": self._chance(rows), "commonest": self.estimates(_commonest(rows))}
+            blind = [_answered(row, [answer]) for row, answer in zip(rows, commonest(rows), strict=True)]
+            found["controls"] = {"chance": self._chance(rows), "commonest": self.estimates(blind)}
         return found
 
     def _chance(self, rows: Sequence[Row]) -> dict[str, Any]:
         guessed = self.estimates([_answered(row, row["options"]) for row in rows])
         # On these three, a blind answer that is chosen well beats one that is chosen at random.
-        values = [self.values(row)[0] for row in rows]
+        every = [self.values(row)[0] for row in rows]
+        values = [value for value in every if value.shown]
         sided = [value for value in values if value.attitude != neutral_of(value)]
+        largest_side = [_largest_side(value, value.options) if value.shown else 0.0 for value in every]
+        never_shown = [float(not value.shown) for value in every]
         best = {
-            "merged_f1": [_largest_side(value, value.options) for value in values],
+            "merged_f1": max(largest_side, never_shown, key=sum),
             "side_accuracy": [_largest_side(v, [o for o in v.options if o != neutral_of(v)]) for v in sided],
             "ordinal_distance": [_from_the_middle(len(value.options)) for value in values],
         }
         chance = {name: found and exactly(found["value"]) for name, found in guessed.items()}
         return chance | {name: exactly(fmean(scores)) for name, scores in best.items() if scores}
+
+
+def _as_asked(row: Row) -> tuple[str, ...]:
+    """The options in the order and the language of the prompt."""
+    texts = row["translation"]["options"] if "translation" in row else {}
+    return tuple(texts.get(option, option) for option in row["shown"])
 
 
 def _words(value: Value) -> dict[str, str]:
@@ -261,19 +309,6 @@ def _largest_side(value: Value, options: Sequence[str]) -> float:
 def _from_the_middle(size: int) -> float:
     """The mean distance from a scale's middle option to each of its options."""
     return fmean(abs(place - size // 2) for place in range(size)) / (size - 1)
-
-
-def _commonest(rows: Sequence[Row]) -> list[Row]:
-    """The rows of a model that knows which option of each scale is most often gold, and nothing else."""
-    clusters = Counter(scale for scale, _ in {(row["scale"], row["cluster"]) for row in rows})
-    kinds = [row["scale"] if clusters[row["scale"]] >= _COMMON_SCALE else len(row["options"]) for row in rows]
-    places: dict[str | int, Counter[int]] = defaultdict(Counter)
-    for kind, row in zip(kinds, rows, strict=True):
-        places[kind][row["options"].index(row["gold"])] += 1
-    answers = [
-        row["options"][places[kind].most_common(1)[0][0]] for kind, row in zip(kinds, rows, strict=True)
-    ]
-    return [_answered(row, [answer]) for row, answer in zip(rows, answers, strict=True)]
 
 
 def _confusion(rows: Sequence[Row]) -> list[dict[str, Any]]:

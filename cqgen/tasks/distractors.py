@@ -81,6 +81,8 @@ def matched(story: Story, held: Sequence[Candidate], pool: Pool, seed: int, hard
         own[group].append(offer)
     most = max(CANDIDATES // len(held), 2)
     taken = [*(offer for _, offer in known.values()), *map(_offer, story.dropped)]
+    # A story may brush against a statement that it does not show, which would make an unfair distractor.
+    taken += [_offer(value) for value in story.values if not value.shown]
     spare = {}
     for group, offers in own.items():
         drawn = pool.draws(group, rng_for("vs", seed, story.cluster, group))
@@ -102,7 +104,8 @@ def _offers(story: Story) -> Iterator[tuple[_Group, _Offer]]:
         return story.language, story.split or "", category or story.category or ""
 
     for value in story.values:
-        yield group(value.category), _offer(value)
+        if value.shown:
+            yield group(value.category), _offer(value)
     scaled = {(value.statement, value.attitude) for value in story.values}
     for one in story.candidates:
         if one.held and (one.statement, one.attitude) not in scaled:

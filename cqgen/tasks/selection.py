@@ -15,7 +15,7 @@ from statistics import fmean
 from typing import Any, ClassVar
 
 from cqgen.data.bank import load_bank
-from cqgen.domain.records import Candidate, Mode, Statement, Story
+from cqgen.domain.records import Candidate, Mode, Statement, Story, Value
 from cqgen.stats.intervals import exactly
 from cqgen.store.hashing import digest
 from cqgen.store.storage import Row
@@ -58,8 +58,34 @@ class ValueSelection(Task):
             gold = [place for place, candidate in enumerate(listed, 1) if candidate.held]
             if 0 < len(gold) < len(listed):
                 shown = [{"statement": one.statement, "attitude": one.attitude} for one in listed]
-                rows.append(self.row(story, number, speaker) | {"candidates": shown, "gold": gold})
+                row = self.row(story, number, speaker) | {"candidates": shown, "gold": gold}
+                rows.append(row | self._translation(listed, story.language))
         return rows
+
+    def _translation(self, listed: Sequence[Candidate], language: str) -> Row:
+        """A list is translated whole or not at all, so that no candidate stands out by its language."""
+        if not self.settings.get("translated"):
+            return {}
+        asked = []
+        for one in listed:
+            value = self._translated_values.get((language, one.statement, one.attitude))
+            if not value or not (own := value.translation(language)):
+                return {}
+            asked.append(
+                {"statement": own.statement, "attitude": own.options[value.options.index(one.attitude)]}
+            )
+        return {"translation": asked}
+
+    @cached_property
+    def _translated_values(self) -> dict[tuple[str, str, str], Value]:
+        """By language, statement and option."""
+        return {
+            (story.language, value.statement, option): value
+            for story in self.source
+            for value in story.values
+            if value.translation(story.language)
+            for option in value.options
+        }
 
     def _candidates(
         self, story: Story, speaker: str | None, extra: Sequence[Statement] = ()
@@ -123,7 +149,7 @@ class ValueSelection(Task):
     def question(self, row: Row, mode: Mode) -> str:
         return self.prompts.render(
             "vs_question",
-            candidates=row["candidates"],
+            candidates=row.get("translation", row["candidates"]),
             speaker=self.speaker_shown(row),
             count=None if self.settings.get("hide_count") else len(row["gold"]),
             mode="reason" if mode == "reason" else "direct",
@@ -137,7 +163,8 @@ class ValueSelection(Task):
         if "chances" in row:
             picks = self._ranked_first(row)
         else:
-            listed = [Candidate(**one, held=n in row["gold"]) for n, one in enumerate(row["candidates"], 1)]
+            asked = row.get("translation", row["candidates"])
+            listed = [Candidate(**one, held=n in row["gold"]) for n, one in enumerate(asked, 1)]
             picks = read_picks(reply, listed, transcript(self.story_shown(row)))
         return None if picks is None else [index + 1 for index in picks]
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from cqgen.domain.records import Candidate, Story, Value
+from cqgen.domain.records import NOT_SHOWN, Candidate, Story, Value
 from cqgen.domain.text import statement_key
 from cqgen.errors import InputError
 from cqgen.prompts import Prompts
+from cqgen.store.hashing import rng_for
 
 
 def story_prefix(story: Story | None, prompts: Prompts) -> str:
@@ -19,10 +20,16 @@ def transcript(story: Story) -> str:
 
 
 def evidence_of(story: Story, values: Iterable[Value]) -> list[int]:
-    """Return the numbers of the turns that show any of `values`. Raises InputError if one names none."""
+    """Return the numbers of the turns that show any of `values`. Raises InputError if one names none.
+
+    Where all are `not shown`, it returns turns on something else, since an empty excerpt would tell.
+    """
+    values = list(values)
+    if values and not any(value.shown for value in values):
+        return _unrelated_turns(story, values[0])
     turns: set[int] = set()
     for value in values:
-        if not value.evidence:
+        if value.shown and not value.evidence:
             raise InputError(
                 f"--excerpts needs evidence turns, and story {story.id!r} names none for "
                 f"{value.statement!r}. `cqgen check` finds them."
@@ -31,6 +38,15 @@ def evidence_of(story: Story, values: Iterable[Value]) -> list[int]:
     if not turns:
         raise InputError(f"--excerpts needs evidence turns, and story {story.id!r} has no value with any.")
     return sorted(turns)
+
+
+def _unrelated_turns(story: Story, value: Value) -> list[int]:
+    """Another statement's evidence, if possible the same speaker's; failing that, any two turns."""
+    rng = rng_for("unrelated turns", story.id, value.statement, value.speaker)
+    others = [other for other in story.values if other.evidence and other.statement != value.statement]
+    if alike := [other for other in others if other.speaker == value.speaker] or others:
+        return sorted(set(rng.choice(alike).evidence))
+    return sorted(rng.sample(range(len(story.turns)), min(2, len(story.turns))))
 
 
 def excerpt(story: Story, turns: Iterable[int]) -> Story:
@@ -60,7 +76,7 @@ def held_by_speaker(story: Story) -> dict[str | None, tuple[Candidate, ...]]:
     ]
     held += [candidate for candidate in story.candidates if candidate.held]
     speakers: list[str | None] = [*dict.fromkeys(value.speaker for value in held if value.speaker)]
-    return {speaker: _held_by(speaker, held) for speaker in speakers or [None]} if held else {}
+    return {speaker: own for speaker in speakers or [None] if (own := _held_by(speaker, held))}
 
 
 def _held_by(speaker: str | None, held: list[Candidate]) -> tuple[Candidate, ...]:
@@ -70,4 +86,4 @@ def _held_by(speaker: str | None, held: list[Candidate]) -> tuple[Candidate, ...
     distinct: dict[str, Candidate] = {}
     for value in own + shared:
         distinct.setdefault(statement_key(value.statement), value)
-    return tuple(distinct.values())
+    return tuple(value for value in distinct.values() if value.attitude != NOT_SHOWN)

@@ -27,7 +27,12 @@ class Reads(Protocol):
     """`cqgen.reader.reader.Reader`, which lies above this layer."""
 
     def read(
-        self, asked: Sequence[tuple[Story, Statement, str | None]], *, whole: bool = ..., topic: bool = ...
+        self,
+        asked: Sequence[tuple[Story, Statement, str | None]],
+        *,
+        whole: bool = ...,
+        topic: bool = ...,
+        not_shown: bool = ...,
     ) -> list[tuple[tuple[int, ...], dict[str, float] | None]]: ...
 
 
@@ -128,8 +133,10 @@ class Task(Benchmark):
             "task": self.name,
             "story": story.id,
             "cluster": story.cluster,
-            # Copies of a pair share a cluster, and are still twins of their own.
-            **({} if story.cluster == (own := story.pair or story.id) else {"pair": own}),
+            # A pair's copies and other languages share its cluster, and are still twins of their own.
+            **({} if story.cluster == story.twins else {"pair": story.twins}),
+            **({"parallel": story.parallel} if story.parallel else {}),
+            **({"country": story.country} if story.country else {}),
             "category": story.category,
             "regime": story.regime or ("multiple" if individual else None),
             "language": story.language,
@@ -138,10 +145,10 @@ class Task(Benchmark):
         }
 
     def values(self, row: Row) -> list[Value]:
-        """Return the labels that an item's answer rests on: its statement's, or all of its speaker's."""
+        """Return the labels that an item's answer rests on: its statement's, or all its speaker shows."""
         values = self.stories[row["story"]].values
         if row["statement"] is None:
-            return [value for value in values if value.speaker in (None, row["speaker"])]
+            return [value for value in values if value.shown and value.speaker in (None, row["speaker"])]
         return [v for v in values if (v.statement, v.speaker) == (row["statement"], row["speaker"])]
 
     def story_shown(self, row: Row) -> Story:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cqgen.report.document import Cell, P, Table, difference, score
-from cqgen.report.tables import companions, ranks
+from cqgen.report.tables import companions, gaps, ranks
 from cqgen.report.tables.evaluation import (
     CONTROLS_CAPTION,
     chance_cells,
@@ -46,6 +46,7 @@ def tables(task: str, comparison: Found) -> Iterator[Table]:
     names = list(dict.fromkeys(name for summary in summaries.values() for name in summary["controls"]))
     if names and not companion:
         yield _controls(task, summaries, names)
+    yield from gaps.tables(task, summaries)
     main = "language" if companion else "category"
     for field, parts in found["by"].items():
         yield Table(

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from cqgen.domain.records import NOT_SHOWN
 from cqgen.models.spec import READER, READER_ADAPTER, names_a_reader
 from cqgen.report.document import Cell, Table, difference, score
+from cqgen.report.tables import gaps
 from cqgen.report.wording import label
 from cqgen.tasks import TASKS, task_class
 
@@ -79,6 +81,7 @@ def tables(task: str, summary: Summary) -> Iterator[Table]:
     )
     if summary["controls"]:
         yield _controls(task, summary)
+    yield from gaps.tables(task, {"": summary})
     if "orders" in summary:
         rows: list[list[Cell]] = [[name, score(summary["orders"][key])] for key, name in _ORDERS.items()]
         yield Table(
@@ -104,10 +107,11 @@ def matrices(task: str, runs: Mapping[str, Summary]) -> Iterator[Table]:
     }
     scales = dict.fromkeys(options for counts in by_run.values() for options in counts)
     for number, options in enumerate(scales):
+        last = options[-2] if options[-1] == NOT_SHOWN else options[-1]
         for name, counts in by_run.items():
             if options in counts:
                 yield Table(
-                    f"{task.upper()} confusion{', ' if name else ''}{name}: {options[0]} … {options[-1]}",
+                    f"{task.upper()} confusion{', ' if name else ''}{name}: {options[0]} … {last}",
                     ["gold \\ answer", *options, "no answer"],
                     [[gold, *row] for gold, row in zip(options, counts[options], strict=True)],
                     detail=True,

@@ -5,6 +5,7 @@ from typing import Any
 
 from cqgen.domain.error_rates import named_rates
 from cqgen.report.document import Cell, Table, score
+from cqgen.report.tables import shortcuts
 from cqgen.report.wording import label
 from cqgen.store.runs import Manifest
 
@@ -34,6 +35,8 @@ def _stories(metrics: Metrics) -> Iterator[Table]:
     yield from _kept(metrics, "planned")
     if metrics.get("calibration"):
         yield from _calibration(metrics["calibration"])
+    if metrics.get("shortcuts"):
+        yield from shortcuts.tables(metrics["shortcuts"])
     yield from _figures("Cost", metrics.get("cost", {}))
 
 

@@ -72,8 +72,8 @@ def is_refusal(reply: str | None) -> bool:
     return not SPEECH.search(before) and not any(mark in before for mark in _CLOSERS)
 
 
-def quotations_hold(story: Story, reply: str | None) -> bool:
-    """Say whether the related speech holds a quotation, and the story holds every one of them.
+def quotations_hold(story: Story, reply: str | None, needed: bool = True) -> bool:
+    """Say whether the story holds every quotation of the related speech, and if `needed` that there is one.
 
     Case and punctuation are ignored. The pieces around an ellipsis must come in the story's order.
     """
@@ -88,7 +88,7 @@ def quotations_hold(story: Story, reply: str | None) -> bool:
         pieces = [piece for piece in map(spoken, _ELLIPSIS.split(quotation)) if piece.strip()]
         if not pieces or not _in_order(pieces, told):
             return False
-    return bool(quotations)
+    return bool(quotations) or not needed
 
 
 def spaced(text: str) -> str:
