@@ -9,6 +9,7 @@ from cqgen.console import warn
 from cqgen.data.source_splits import take_split
 from cqgen.data.stories import load_stories, take
 from cqgen.domain.records import Trace
+from cqgen.domain.scales import offers_not_shown
 from cqgen.errors import InputError
 from cqgen.models import Reply, Request, open_model, user
 from cqgen.models.scale_out.cluster import open_cluster
@@ -31,7 +32,9 @@ def distill(settings: DistillSettings, out: Path) -> dict[str, Any]:
     source, notes = take_split(load_stories(settings.stories), settings.stories, "train")
     stories = take(source, settings.limit, settings.seed)
     # Distractors are drawn from the stories written out, so that the folder alone rebuilds every prompt.
-    tasks = [task_class(name)(stories, dict(settings), prompts) for name in settings.tasks]
+    # For the same reason a trace records `not_shown`, which those stories alone may not call for.
+    asking = dict(settings) | ({"not_shown": True} if offers_not_shown(source) else {})
+    tasks = [task_class(name)(stories, asking, prompts) for name in settings.tasks]
     every = [question for story in stories for question in questions_of(story, tasks)]
     questions = [question for question in every if question.sound]
     if not questions:
@@ -71,7 +74,8 @@ def fault(question: Question, reply: Reply) -> str | None:
         return "refused" if is_refusal(reply.text) else "unparsed"
     if question.reward(reply.text) < 1:
         return "wrong"
-    return None if quotations_hold(question.story, without_thinking(reply.text)) else "misquoted"
+    quotable = question.value is None or question.value.shown
+    return None if quotations_hold(question.story, without_thinking(reply.text), quotable) else "misquoted"
 
 
 def _collect(
@@ -117,7 +121,9 @@ def _trace(question: Question, reply: Reply, prompt: str, settings: DistillSetti
         reply=without_thinking(reply.text) or "",
         teacher=settings.teacher.target,
     )
-    draw = {name: getattr(settings, name) for name in question.task.traced_settings}
+    draw = {
+        name: one for name, one in question.task.settings.items() if name in question.task.traced_settings
+    }
     return trace.model_dump(mode="json") | {"prompt_hash": prompt_hash(prompt)} | draw
 
 
