@@ -123,6 +123,8 @@ def _checks(source: str, seed: int) -> Iterator[Part]:
     for story in stories:
         planned = [(f"{story.id}/values/{at}", value) for at, value in enumerate(story.values)]
         planned += [(f"{story.id}/dropped/{at}", value) for at, value in enumerate(story.dropped)]
+        # The three checks are about an attitude that is shown. An `ad` sheet asks about the others.
+        planned = [(item, value) for item, value in planned if value.shown]
         # In the file's order the dropped values would come last.
         planned.sort(key=lambda one: digest("review", seed, story.id, one[1].statement, one[1].speaker))
         claims = [line for item, value in planned for line in _claim(item, value, story.cluster)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from cqgen.domain.records import FORMAT
+from cqgen.domain.records import FORMAT, NOT_SHOWN
 from cqgen.errors import InputError
 from cqgen.review.filled import Filled, read_filled
 from cqgen.review.grades import Answers, scores, usable
@@ -74,12 +74,13 @@ def _measure(questions: Sequence[Question], people: Mapping[str, Answers]) -> di
 
 def _agreement(questions: Sequence[Question], raters: Sequence[Answers]) -> dict[str, Any]:
     """Over the questions that at least two raters answered. An answer is its place on its scale."""
-    by_length = defaultdict(list)
+    by_length, on_scale = defaultdict(list), defaultdict(list)
     rows: list[Row] = []
     for question in questions:
         unit = [question.options.index(rater[question.id]) for rater in raters if question.id in rater]
         if len(unit) > 1:
             by_length[len(question.options)].append(unit)
+            on_scale[len(question.options)].append([at for at in unit if question.options[at] != NOT_SHOWN])
             same = fmean(one == other for one, other in combinations(unit, 2))
             rows.append({"cluster": question.cluster, "same": same})
     groups = by_length.values()
@@ -89,7 +90,9 @@ def _agreement(questions: Sequence[Question], raters: Sequence[Answers]) -> dict
         "kappa": kappa(*groups) if len(raters) == 2 else None,
         "alpha": alpha(*groups),
     }
-    return found | ({"ordinal_alpha": alpha(*groups, ordinal=True)} if questions[0].lettered else {})
+    return found | (
+        {"ordinal_alpha": alpha(*on_scale.values(), ordinal=True)} if questions[0].lettered else {}
+    )
 
 
 def _checker_rates(questions: Sequence[Question], answers: Answers) -> dict[str, Any]:
