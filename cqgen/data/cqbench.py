@@ -13,7 +13,7 @@ _QUESTION = Columns(["value", "options", "gold label"], ["name"])
 _SET_NAME = re.compile(
     r"dataset_(?:setting\d_)?(random|multiple|political|social|religious|ethical)(?![a-z])"
 )
-CARRIED = ("original_values", "contradiction", "pair", "language")
+CARRIED = ("original_values", "contradiction", "pair", "language", "level", "country", "parallel")
 
 
 def story_fields(row: Row) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def _without_address(text: str) -> str:
 
 def _counts(stories: Sequence[Story]) -> list[int]:
     values = [value for story in stories for value in story.values]
-    pairs = sum(size > 1 for size in Counter(story.cluster for story in stories).values())
+    pairs = sum(size > 1 for size in Counter(story.twins for story in stories).values())
     statements = {value.statement for value in values}
     return [len(stories), pairs, len(values), len(statements), sum(len(s.dropped) for s in stories)]
 
