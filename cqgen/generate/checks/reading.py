@@ -8,14 +8,14 @@ from cqgen.domain.scales import leaning_of, sides_of
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
 from cqgen.reader.hypotheses import ANECDOTE, premise
 from cqgen.reader.passages import Passage
-from cqgen.reader.reader import Query, Reader
+from cqgen.reader.reader import ON_TOPIC, Query, Reader
 
 
 @dataclass(frozen=True)
 class Rules:
     """Chosen on `starter:validation`, for `builtin:reader` and the default finder."""
 
-    shown: float = 0.3
+    shown: float = ON_TOPIC
     """The chance at which a passage both bears on a statement and takes the label's side."""
     near: float = 0.15
     """The cosine at which a turn of the passage is cited as evidence, or read for dissent."""
