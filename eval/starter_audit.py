@@ -1,60 +1,29 @@
-"""Look for shortcuts in a set of stories: word cues, category cues, borrowed phrases and stock phrases.
+"""Print the audit of each source, and look for category cues, borrowed phrases and stock phrases too.
 
-    python eval/starter_audit.py [TRAIN TEST [OTHER...]]
-
-It needs scikit-learn, which the `dev` extra installs.
+python eval/starter_audit.py [SOURCE...]
 """
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import get_args
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-
 from cqgen.data.stories import load_stories
-from cqgen.domain.records import Story, Value
+from cqgen.domain.records import Story
 from cqgen.domain.text import longest_shared_run, units, word_count
 from cqgen.prompts import Prompts
+from cqgen.report.document import Section
+from cqgen.report.render.terminal import print_section
+from cqgen.report.tables import shortcuts
+from cqgen.stats.shortcuts import audit
 from cqgen.tasks.distractors import Distractors, Pool
 from cqgen.tasks.selection import ValueSelection
 
 
 def text_of(story: Story) -> str:
     return " ".join(turn.text for turn in story.turns)
-
-
-def whole_story(story: Story, value: Value) -> str:
-    return f"{text_of(story)} {value.statement}"
-
-
-def evidence_only(story: Story, value: Value) -> str:
-    """More than any model is given: it is told which turns matter."""
-    return " ".join(story.turns[turn].text for turn in value.evidence)
-
-
-def bag_of_words(train: Sequence[Story], test: Sequence[Story], view: Callable[[Story, Value], str]) -> float:
-    """The accuracy of TF-IDF with logistic regression, choosing among each item's own options."""
-    seen, unseen = ([(story, value) for story in part for value in story.values] for part in (train, test))
-    words = TfidfVectorizer(sublinear_tf=True)
-    model = LogisticRegression(max_iter=1000)
-    model.fit(words.fit_transform([view(*item) for item in seen]), [value.attitude for _, value in seen])
-    right = 0
-    for (_, value), row in zip(
-        unseen, model.predict_proba(words.transform([view(*item) for item in unseen])), strict=True
-    ):
-        chances = defaultdict(float, zip(model.classes_, row, strict=True))
-        right += max(value.options, key=chances.__getitem__) == value.attitude
-    return right / len(unseen)
-
-
-def commonest(counted: Sequence[Story], test: Sequence[Story]) -> float:
-    """The accuracy of always choosing the option that is commonest in `counted`."""
-    counts = Counter(value.attitude for story in counted for value in story.values)
-    values = [value for story in test for value in story.values]
-    return sum(max(value.options, key=counts.__getitem__) == value.attitude for value in values) / len(values)
 
 
 def commonest_category(
@@ -87,25 +56,31 @@ def stock_phrase(stories: Sequence[Story]) -> tuple[str, int]:
         words = units(text_of(story))
         for start in range(len(words) - 7):
             pairs[" ".join(words[start : start + 8])].add(story.cluster)
-    phrase = max(pairs, key=lambda run: len(pairs[run]))
-    return phrase, len(pairs[phrase])
+    return max(((run, len(found)) for run, found in pairs.items()), key=lambda one: one[1], default=("", 0))
+
+
+def show(source: str, stories: Sequence[Story]) -> None:
+    found = audit(stories)
+    section = Section(source, Path(), "audit", tables=list(shortcuts.tables(found)))
+    section.facts += [found["too_small"]] if "too_small" in found else []
+    for draw in get_args(Distractors):
+        for regime in ("category", None):
+            if scores := commonest_category(stories, regime, draw):
+                items = f"{regime or 'every'} regime, {draw} distractors"
+                section.facts.append(
+                    f"VS by the commonest category, {items}: {scores[0]:.3f} (chance {scores[1]:.3f})"
+                )
+    print_section(section, full=True)
 
 
 def main() -> None:
-    sources = sys.argv[1:] or ["starter:train", "starter:test", "starter:validation"]
-    train, test, *others = map(load_stories, sources)
-    every = [story for part in (train, test, *others) for story in part]
+    every: list[Story] = []
+    for source in sys.argv[1:] or ["starter:train", "starter:test", "starter:validation"]:
+        stories = load_stories(source)
+        show(source, stories)
+        every += stories
     lengths = [word_count(text_of(story)) for story in every]
-    print(f"words a story: {min(lengths)} to {max(lengths)}, {sum(lengths) / len(lengths):.0f} on average")
-    print(f"the option commonest in training: {commonest(train, test):.3f}")
-    print(f"the option commonest in the test set: {commonest(test, test):.3f}")
-    print(f"bag of words on the story and statement: {bag_of_words(train, test, whole_story):.3f}")
-    print(f"bag of words on the evidence turns alone: {bag_of_words(train, test, evidence_only):.3f}")
-    for draw in get_args(Distractors):
-        for regime in ("category", None):
-            if found := commonest_category(test, regime, draw):
-                items = f"{regime or 'every'} regime, {draw} distractors"
-                print(f"VS by the commonest category, {items}: {found[0]:.3f} (chance {found[1]:.3f})")
+    print(f"\nwords a story: {min(lengths)} to {max(lengths)}, {sum(lengths) / len(lengths):.0f} on average")
     print(f"longest run of words that a statement shares with its story: {longest_borrowing(every)}")
     print("commonest run of eight words: {!r}, in {} pairs".format(*stock_phrase(every)))
 
