@@ -1,17 +1,23 @@
-"""Print the audit of each source, and look for category cues, borrowed phrases and stock phrases too.
+"""Print each source's audit, and look for what it leaves out: category cues, borrowed and stock phrases.
 
-python eval/starter_audit.py [SOURCE...]
+    python eval/starter_audit.py [SOURCE...]
+
+Given two or more, it also trains word counts on the first and tests them on the second.
+It needs scikit-learn, which the `dev` extra installs.
 """
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import get_args
 
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
 from cqgen.data.stories import load_stories
-from cqgen.domain.records import Story
+from cqgen.domain.records import Story, Value
 from cqgen.domain.text import longest_shared_run, units, word_count
 from cqgen.prompts import Prompts
 from cqgen.report.document import Section
@@ -24,6 +30,39 @@ from cqgen.tasks.selection import ValueSelection
 
 def text_of(story: Story) -> str:
     return " ".join(turn.text for turn in story.turns)
+
+
+def whole_story(story: Story, value: Value) -> str:
+    return f"{text_of(story)} {value.statement}"
+
+
+def evidence_only(story: Story, value: Value) -> str:
+    """More than any model is given: it is told which turns matter."""
+    return " ".join(story.turns[turn].text for turn in value.evidence)
+
+
+def bag_of_words(train: Sequence[Story], test: Sequence[Story], view: Callable[[Story, Value], str]) -> float:
+    """The accuracy of TF-IDF with logistic regression, choosing among each item's own options."""
+    seen, unseen = (
+        [(story, value) for story in part for value in story.values if value.shown] for part in (train, test)
+    )
+    words = TfidfVectorizer(sublinear_tf=True)
+    model = LogisticRegression(max_iter=1000)
+    model.fit(words.fit_transform([view(*item) for item in seen]), [value.attitude for _, value in seen])
+    right = 0
+    for (_, value), row in zip(
+        unseen, model.predict_proba(words.transform([view(*item) for item in unseen])), strict=True
+    ):
+        chances = defaultdict(float, zip(model.classes_, row, strict=True))
+        right += max(value.options, key=chances.__getitem__) == value.attitude
+    return right / len(unseen)
+
+
+def commonest(counted: Sequence[Story], test: Sequence[Story]) -> float:
+    """The accuracy of always choosing the option that is commonest in `counted`."""
+    counts = Counter(value.attitude for story in counted for value in story.values)
+    values = [value for story in test for value in story.values if value.shown]
+    return sum(max(value.options, key=counts.__getitem__) == value.attitude for value in values) / len(values)
 
 
 def commonest_category(
@@ -73,12 +112,22 @@ def show(source: str, stories: Sequence[Story]) -> None:
     print_section(section, full=True)
 
 
+def show_transfer(train: Sequence[Story], test: Sequence[Story]) -> None:
+    print("\nFrom the first source to the second, on the labels that are shown:")
+    print(f"the option commonest in training: {commonest(train, test):.3f}")
+    print(f"the option commonest in the test set: {commonest(test, test):.3f}")
+    print(f"bag of words on the story and statement: {bag_of_words(train, test, whole_story):.3f}")
+    print(f"bag of words on the evidence turns alone: {bag_of_words(train, test, evidence_only):.3f}")
+
+
 def main() -> None:
-    every: list[Story] = []
-    for source in sys.argv[1:] or ["starter:train", "starter:test", "starter:validation"]:
-        stories = load_stories(source)
+    sources = sys.argv[1:] or ["starter:train", "starter:test", "starter:validation"]
+    sets = [load_stories(source) for source in sources]
+    for source, stories in zip(sources, sets, strict=True):
         show(source, stories)
-        every += stories
+    if len(sets) > 1:
+        show_transfer(*sets[:2])
+    every = [story for stories in sets for story in stories]
     lengths = [word_count(text_of(story)) for story in every]
     print(f"\nwords a story: {min(lengths)} to {max(lengths)}, {sum(lengths) / len(lengths):.0f} on average")
     print(f"longest run of words that a statement shares with its story: {longest_borrowing(every)}")
