@@ -34,7 +34,7 @@ def with_unshown(pairs=10):
 
 def only_one_unshown():
     stories = twins(6)
-    unshown(stories[0], "Absent thing.")
+    unshown(stories[4], "Absent thing.")
     return stories
 
 
@@ -50,7 +50,7 @@ def value(found):
 @pytest.mark.parametrize("stories", [only_one_unshown(), [one | {"level": "veiled"} for one in twins(6)]])
 def test_it_is_last_in_every_item_and_control_also_under_a_limit(tmp_path, stories):
     source = save(tmp_path, stories)
-    assert "p0a" not in {one.id for one in take(load_stories(str(source)), 6, 0)}
+    assert "p2a" not in {one.id for one in take(load_stories(str(source)), 6, 0)}
     _, server = run(tmp_path / "run", source, limit=6, controls=True, every_order=True)
     asked = [list(letters(prompt_of(body))) for body in server.bodies]
     assert {tuple(options) for options in asked} == {
