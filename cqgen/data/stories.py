@@ -22,7 +22,14 @@ from cqgen.store.hashing import digest
 from cqgen.store.runs import read_manifest
 
 STARTER = Path(__file__).parent / "starter"
-_STARTER_SETS = (*get_args(Split), "plain", "voices", *(f"cue-{split}" for split in get_args(Split)))
+_STARTER_SETS = (
+    *get_args(Split),
+    "plain",
+    "voices",
+    "veiled",
+    "parallel",
+    *(f"cue-{s}" for s in get_args(Split)),
+)
 
 _STORY = Columns(["id", "turns", "values"], list(Story.model_fields))
 # The other names are those of ShareGPT and of OpenAI's messages.
