@@ -24,6 +24,7 @@ from cqgen.store.runs import read_manifest
 STARTER = Path(__file__).parent / "starter"
 _STARTER_SETS = (*get_args(Split), "plain", "voices", *(f"cue-{split}" for split in get_args(Split)))
 
+_LISTS = ("turns", "values", "dropped", "candidates", "review_log")
 _STORY = Columns(["id", "turns", "values"], list(Story.model_fields))
 # The other names are those of ShareGPT and of OpenAI's messages.
 _TURN = Columns({"speaker": ["from", "role"], "text": ["value", "content"]})
@@ -200,7 +201,7 @@ def _story(row: Row) -> Story:
 
 def _unpack(row: Row, key: str, value: Any) -> Any:
     """A table holds a story's lists as JSON text."""
-    if isinstance(value, str) and key.casefold() in ("turns", "values", "dropped", "candidates"):
+    if isinstance(value, str) and key.casefold() in _LISTS:
         if value.startswith("[{'"):
             raise row.error(f"{key!r} holds a Python list as text; write it as JSON")
         if value == "[]" or value.startswith("[{"):

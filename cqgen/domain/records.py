@@ -23,6 +23,8 @@ Level = Literal["shown", "veiled"]
 Regime = Literal["random", "category", "multiple"]
 Split = Literal["train", "validation", "test"]
 Mode = Literal["score", "direct", "reason"]
+ReviewerKind = Literal["person", "model", "unstated"]
+Outcome = Literal["confirmed", "corrected", "rejected", "disputed", "dropped for twin", "noted"]
 
 
 def _not_blank(text: str) -> str:
@@ -182,6 +184,40 @@ class Turn(Record):
     text: Text
 
 
+class Reading(Record):
+    """What one reviewer's sheet says about a label."""
+
+    reviewer: str
+    kind: ReviewerKind
+    attitude: str | None = None
+    """The attitude that they chose or accepted."""
+    objections: tuple[str, ...] = ()
+    """Why they rejected the label. With neither this nor `attitude`, they only commented."""
+    comment: str | None = None
+
+    @property
+    def answer(self) -> str:
+        """Their attitude or their objections, in words. Empty for a comment alone."""
+        return self.attitude or ", ".join(self.objections)
+
+
+class Review(Record):
+    """What `cqgen review apply` made of one label. Without a `statement`, comments on the story itself."""
+
+    task: str
+    statement: str | None = None
+    speaker: str | None = None
+    outcome: Outcome
+    by: ReviewerKind | None = None
+    """Whose answers decided it."""
+    before: str | None = None
+    after: str | None = None
+    """The label's attitude afterwards, or None where it is no label any more."""
+    rule: str | None = None
+    """Why, in words."""
+    readings: tuple[Reading, ...] = ()
+
+
 class Story(Record):
     format: Format = FORMAT
     id: Text
@@ -203,6 +239,8 @@ class Story(Record):
     dropped: tuple[Dropped, ...] = ()
     candidates: tuple[Candidate, ...] = ()
     """Given by a source such as CQ-Bench's files. Held ones may lack a scale, and so a place in `values`."""
+    review_log: tuple[Review, ...] = _sparse(())
+    """What reviewers said and changed, oldest first."""
     _joined: str | None = PrivateAttr(None)
     """The cluster that it shares with a copy or another language. Found anew, so never stored or hashed."""
 
