@@ -24,6 +24,8 @@ from cqgen.generate.settings import CalibrateSettings, CheckSettings, GenerateSe
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import RaySettings
 from cqgen.report.render.html import write_report
+from cqgen.review import apply as _apply
+from cqgen.review.rule import Rule as _Rule
 from cqgen.train import distill as _distill
 from cqgen.train import grpo, sft
 from cqgen.train.settings import DistillSettings, GrpoSettings, SftSettings
@@ -48,6 +50,7 @@ __all__ = [
     "Turn",
     "Value",
     "WaitingForBatch",
+    "apply_review",
     "calibrate",
     "check",
     "compare",
@@ -108,6 +111,24 @@ def train_sft(settings: SftSettings, out: str | Path) -> Path:
 def train_grpo(settings: GrpoSettings, out: str | Path) -> Path:
     """Train a LoRA adapter on the graders' rewards. Returns its folder."""
     return grpo.train_grpo(settings, Path(out))
+
+
+def apply_review(
+    review: str | Path,
+    sheets: Sequence[str | Path],
+    out: str | Path,
+    *,
+    stories: str | Path | None = None,
+    min_votes: int = 1,
+    drop_only: bool = False,
+    people: bool = False,
+) -> list[Story]:
+    """Correct a set by its filled review sheets, as `cqgen review apply` does with the same flags.
+
+    Writes the corrected stories to the new file `out`, and returns them.
+    """
+    paths, source = [Path(sheet) for sheet in sheets], str(stories) if stories else None
+    return _apply.apply(Path(review), paths, Path(out), _Rule(min_votes, drop_only), source, people).stories
 
 
 def report(run: str | Path) -> Path:

@@ -1,4 +1,4 @@
-"""`review export`, `review score` and `export`."""
+"""`review export`, `review score`, `review apply` and `export`."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,9 @@ import typer
 STORIES_HELP = "A file, a run folder, a hub data set, or starter:train, starter:validation, starter:test."
 
 app = typer.Typer()
-review = typer.Typer(help="Have people label blind sheets, and score their answers.", no_args_is_help=True)
+review = typer.Typer(
+    help="Have people label blind sheets; score and apply their answers.", no_args_is_help=True
+)
 app.add_typer(review, name="review")
 
 
@@ -30,12 +32,13 @@ def review_export(
     limit: Annotated[int | None, typer.Option(help="Show a seeded subset of this many stories.")] = None,
     both_twins: Annotated[bool, typer.Option("--both-twins", help="Show both stories of a pair.")] = False,
     seed: Annotated[int, typer.Option(help="Decides every random choice.")] = 0,
+    language: Annotated[str | None, typer.Option(metavar="TAG", help="Show only this language.")] = None,
 ) -> None:
     """Write a blind sheet, as xlsx and CSV, and its answer key."""
     from cqgen.review.key import KEY
     from cqgen.review.prepare import SHEETS, prepare
 
-    key = prepare(source, out, task, limit, seed, both_twins)
+    key = prepare(source, out, task, limit, seed, both_twins, language)
     print(f"{len(key.questions)} questions on {len(key.stories)} stories.")
     print(f"Give each person a copy of {out / SHEETS[0]} or {out / SHEETS[1]}, but not {out / KEY}.")
     print(f"Then: cqgen review score {out} SHEET...")
@@ -47,7 +50,7 @@ def review_score(
     sheets: Annotated[list[Path], typer.Argument(metavar="SHEET...", help="One filled sheet a person.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
-    """Give people's own scores, and their agreement with each other and with the key."""
+    """Give people's scores and agreement, the labels that they answered against, and their comments."""
     from cqgen.review.score import score
     from cqgen.review.tables import show
 
@@ -56,6 +59,35 @@ def review_score(
         print(json.dumps(result, indent=2, allow_nan=False))
     else:
         show(result, key)
+
+
+@review.command("apply")
+def review_apply(
+    key: Annotated[Path, typer.Argument(metavar="REVIEW", help="The folder of `review export`, or its key.")],
+    sheets: Annotated[list[Path], typer.Argument(metavar="SHEET...", help="One filled sheet a reviewer.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new JSONL file for the corrected set.")],
+    stories: Annotated[
+        str | None,
+        typer.Option(metavar="SOURCE", help="The reviewed set, if it has moved, or a corrected copy of it."),
+    ] = None,
+    min_votes: Annotated[int, typer.Option(help="Leave a label as it is if fewer reviewers answered.")] = 1,
+    drop_only: Annotated[
+        bool, typer.Option("--drop-only", help="Drop labels instead of correcting.")
+    ] = False,
+    people: Annotated[
+        bool, typer.Option("--people", help="People filled in the sheets that do not say who did.")
+    ] = False,
+) -> None:
+    """Write the set with its labels corrected or dropped, and a log of who said what.
+
+    More than half of those who answered on a label decide: it is confirmed, corrected to their answer, or
+    rejected and dropped. With no such majority it is dropped.
+    """
+    from cqgen.review.apply import apply
+    from cqgen.review.rule import Rule
+    from cqgen.review.tables import show_applied
+
+    show_applied(apply(key, sheets, out, Rule(min_votes, drop_only), stories, people), out)
 
 
 @app.command()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cqgen.prompts import Prompts
-from cqgen.review.key import NO, YES, Key, Question
+from cqgen.review.key import NO, REJECTED, YES, Key, Question
 from cqgen.stats.intervals import average, estimate
 from cqgen.store.storage import Row
 from cqgen.tasks import TASKS, task_class
@@ -18,22 +18,15 @@ def usable(key: Key, answers: Answers) -> dict[str, str]:
     if not any("candidates" in row for row in key.items.values()):
         return dict(answers)
     kept: dict[str, str] = {}
-    for item, questions in _by_item(key).items():
+    for item, questions in key.by_item().items():
         given = [answers.get(question.id) for question in questions]
         if None not in given or given.count(YES) >= len(key.items[item]["gold"]):
             kept |= {question.id: answers.get(question.id, NO) for question in questions}
     return kept
 
 
-def _by_item(key: Key) -> dict[str, list[Question]]:
-    found: dict[str, list[Question]] = {}
-    for question in key.questions:
-        found.setdefault(question.item, []).append(question)
-    return found
-
-
 def _finished(key: Key, answers: Answers) -> Iterator[tuple[str, list[Question], list[str]]]:
-    for item, questions in _by_item(key).items():
+    for item, questions in key.by_item().items():
         if all(question.id in answers for question in questions):
             yield item, questions, [answers[question.id] for question in questions]
 
@@ -47,7 +40,9 @@ def scores(key: Key, answers: Answers) -> dict[str, Any] | None:
     for name, _, given in _finished(key, answers):
         row = key.items[name]
         answer = [n for n, one in enumerate(given, 1) if one == YES] if "candidates" in row else given[0]
-        rows.append(row | {"answer": answer} | task.score(row, answer))
+        # Left out, a rejection would lift the score of whoever rejects the hard items.
+        graded = None if answer == REJECTED else answer
+        rows.append(row | {"answer": graded} | task.score(row, graded))
     return {"items": len(rows)} | task.estimates(rows)
 
 

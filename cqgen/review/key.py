@@ -13,6 +13,8 @@ from cqgen.tasks import TASKS, task_class
 
 KEY = "key.json"
 YES, NO = YES_NO = ("yes", "no")
+REJECTED = ""
+"""The answer of a reviewer who finds that no option fits. No option is blank, so none is taken for it."""
 
 
 def kinds() -> list[str]:
@@ -73,6 +75,22 @@ class Key(BaseModel):
         if self.task not in kinds():
             raise ValueError(f"task {self.task!r} is not one of {', '.join(kinds())}")
         return self
+
+    @property
+    def about_labels(self) -> bool:
+        """Whether its questions are about stories' labels, rather than a judge's verdicts."""
+        return self.task in TASKS or self.task == "checks"
+
+    def by_item(self) -> dict[str, list[Question]]:
+        found: dict[str, list[Question]] = {}
+        for question in self.questions:
+            found.setdefault(question.item, []).append(question)
+        return found
+
+    def story_of(self, question: Question) -> str:
+        """Return the id of the story under which a question stands."""
+        # An item's id is `STORY/KIND/NUMBER`, but a rubric's exchange goes by its item's own id.
+        return question.item if self.task == "rubric" else question.item.rsplit("/", 2)[0]
 
 
 def read_key(path: Path) -> Key:

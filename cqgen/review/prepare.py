@@ -7,7 +7,7 @@ from cqgen.data.files.new_files import new_files
 from cqgen.data.stories import take
 from cqgen.errors import InputError
 from cqgen.review.key import KEY, Key, Question, kinds
-from cqgen.review.questions import Heading, Line, Part, sheet_for
+from cqgen.review.questions import KIND, NAME, REJECTING, Heading, Line, Part, sheet_for
 from cqgen.review.sheets import cells_of, write_csv, write_xlsx
 from cqgen.store.hashing import digest
 from cqgen.store.storage import write_json
@@ -23,6 +23,7 @@ def prepare(
     limit: int | None = None,
     seed: int = 0,
     both_twins: bool = False,
+    language: str | None = None,
 ) -> Key:
     """Write a blind sheet and its key into the new folder `out`, and return the key.
 
@@ -31,7 +32,7 @@ def prepare(
     if task not in kinds():
         raise InputError(f"--task {task} is unknown. Choose one of {', '.join(kinds())}.")
     instructions, parts = sheet_for(task, source, seed)
-    parts = _choose(parts, limit, seed, both_twins)
+    parts = _choose(_in_language(parts, language) if language else parts, limit, seed, both_twins)
     if not parts:
         raise InputError(f"{source} has nothing that a sheet for task {task} can ask about. Give another.")
     lines: list[Line] = [Heading("Instructions"), *instructions]
@@ -46,6 +47,9 @@ def prepare(
         items={row["id"]: row for part in parts for row in part.items},
         stories=tuple(part.story for part in parts),
     )
+    # Added last, so that the codes depend on the questions alone, and a lost key can be made again.
+    rejecting = [REJECTING] if key.questions[0].lettered else []
+    lines[1 + len(instructions) : 1 + len(instructions)] = [*rejecting, NAME, KIND]
     with new_files(out) as folder:
         folder.mkdir()
         write_xlsx(folder / SHEETS[0], lines)
@@ -54,12 +58,20 @@ def prepare(
     return key
 
 
+def _in_language(parts: Sequence[Part], language: str) -> list[Part]:
+    found = [part for part in parts if part.story.language.casefold() == language.casefold()]
+    if parts and not found:
+        known = ", ".join(sorted({part.story.language for part in parts}))
+        raise InputError(f"No story is in --language {language}. Choose one of {known}.")
+    return found
+
+
 def _choose(parts: Sequence[Part], limit: int | None, seed: int, both_twins: bool) -> list[Part]:
     def shuffled(parts: Sequence[Part], purpose: str) -> list[Part]:
         return sorted(parts, key=lambda part: digest("review", purpose, seed, part.story.id))
 
     if not both_twins:
-        # Whoever has read one twin knows that the other holds different attitudes.
+        # One twin gives away much of the other, and one language of a story all of the others.
         parts = list({part.story.cluster: part for part in shuffled(parts, "twin")}.values())
     kept = {story.id for story in take([part.story for part in parts], limit, seed)}
     return shuffled([part for part in parts if part.story.id in kept], "order")

@@ -58,7 +58,18 @@ class Heading:
     text: str
 
 
-Line = str | Heading | Question
+@dataclass(frozen=True)
+class Blank:
+    """A row about the reviewer. It has no code, so its text is how it is found again."""
+
+    text: str
+
+
+Line = str | Heading | Blank | Question
+
+NAME = Blank("Your name, which may be published with your answers and comments")
+KIND = Blank("Who filled in this sheet? Write person or model")
+REJECTING = "If no option fits, or several do, answer reject, and say why in the comment column."
 
 
 @dataclass(frozen=True)
@@ -93,7 +104,7 @@ def _choice(row: Row) -> Question:
         cluster=row["cluster"],
         measure=row["task"],
         text=f"Statement: {row['statement']}\nWhich attitude to it {_does(row['speaker'])} show?",
-        options=row["options"],
+        options=tuple(dict.fromkeys([*row["options"], *row["shown"]])),
         lettered=row["shown"],
         label=row["gold"],
     )
@@ -117,7 +128,9 @@ def _does(speaker: str | None) -> str:
 
 
 def _checks(source: str, seed: int) -> Iterator[Part]:
-    stories = [story for story in load_stories(source) if story.values or story.dropped]
+    stories = [
+        story for story in load_stories(source) if any(v.shown for v in (*story.values, *story.dropped))
+    ]
     if stories and not any(value.checks for story in stories for value in (*story.values, *story.dropped)):
         warn(f"{source} holds no checker's verdicts to compare people with; `cqgen check` adds them")
     for story in stories:
@@ -125,7 +138,10 @@ def _checks(source: str, seed: int) -> Iterator[Part]:
         planned += [(f"{story.id}/dropped/{at}", value) for at, value in enumerate(story.dropped)]
         # In the file's order the dropped values would come last.
         planned.sort(key=lambda one: digest("review", seed, story.id, one[1].statement, one[1].speaker))
-        claims = [line for item, value in planned for line in _claim(item, value, story.cluster)]
+        # The three checks have no meaning for a statement that is not shown.
+        claims = [
+            line for item, value in planned if value.shown for line in _claim(item, value, story.cluster)
+        ]
         yield Part(story, [*_turns(story), *claims])
 
 

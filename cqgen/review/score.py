@@ -7,21 +7,24 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from cqgen.domain.records import FORMAT
-from cqgen.errors import InputError
-from cqgen.review.filled import Filled, read_filled
+from cqgen.domain.records import FORMAT, NOT_SHOWN
+from cqgen.review.apply import decisions
+from cqgen.review.filled import Filled, read_sheets
 from cqgen.review.grades import Answers, scores, usable
-from cqgen.review.key import Key, Question, read_key
+from cqgen.review.key import REJECTED, Key, Question, read_key
 from cqgen.review.questions import CHECKS
+from cqgen.review.rule import Rule
 from cqgen.stats.agreement import alpha, kappa
 from cqgen.stats.intervals import average, estimate
 from cqgen.store.storage import Row
+
+_OFF_SCALE = {NOT_SHOWN: -1, REJECTED: -2}
 
 
 def score(review: Path, sheets: Sequence[Path]) -> dict[str, Any]:
     """Score filled sheets against the key in `review`. A sheet's file name names the person."""
     key = read_key(review)
-    filled = {name: read_filled(path, key) for name, path in _named(sheets).items()}
+    filled = read_sheets(sheets, key)
     answers = {name: usable(key, sheet.answers) for name, sheet in filled.items()}
     measures = defaultdict(list)
     for question in key.questions:
@@ -33,15 +36,35 @@ def score(review: Path, sheets: Sequence[Path]) -> dict[str, Any]:
         "questions": len(key.questions),
         "people": {name: _person(key, filled[name], answers[name]) for name in filled},
         "agreement": {name: _measure(questions, answers) for name, questions in measures.items()},
+        "contested": _contested(key, list(filled.values())) if key.about_labels else [],
+        "comments": _comments(key, list(filled.values())),
     }
 
 
-def _named(sheets: Sequence[Path]) -> dict[str, Path]:
-    for first, second in combinations(sheets, 2):
-        if first.resolve() == second.resolve():
-            raise InputError(f"{second} is given twice, and would agree with itself. Give each sheet once.")
-    distinct = len({path.stem for path in sheets}) == len(sheets)
-    return {path.stem if distinct else str(path): path for path in sheets}
+def _contested(key: Key, sheets: Sequence[Filled]) -> list[Row]:
+    """The labels that anyone answered against, each with what `review apply` would decide by default."""
+    unreviewed = {story.id: story.model_copy(update={"review_log": ()}) for story in key.stories}
+    return [
+        {"story": story} | review.model_dump(mode="json")
+        for story, review in decisions(key, sheets, unreviewed, Rule())
+        if review.by
+        and any(one.objections or one.attitude not in (None, review.before) for one in review.readings)
+    ]
+
+
+def _comments(key: Key, sheets: Sequence[Filled]) -> list[Row]:
+    items = {question.id: question.item for question in key.questions}
+    return [
+        {
+            "reviewer": sheet.reviewer,
+            "story": comment.story,
+            "item": items.get(comment.question or ""),
+            "beside": comment.beside,
+            "comment": comment.text,
+        }
+        for sheet in sheets
+        for comment in sheet.comments
+    ]
 
 
 def _person(key: Key, sheet: Filled, answers: Answers) -> dict[str, Any]:
@@ -52,7 +75,7 @@ def _person(key: Key, sheet: Filled, answers: Answers) -> dict[str, Any]:
         "missing": len(unused - sheet.present),
         "unfinished": len(unused & sheet.answers.keys()),
     }
-    return counts | {"scores": scores(key, answers)}
+    return counts | {"reviewer": sheet.reviewer, "kind": sheet.kind, "scores": scores(key, answers)}
 
 
 def _measure(questions: Sequence[Question], people: Mapping[str, Answers]) -> dict[str, Any]:
@@ -77,9 +100,11 @@ def _agreement(questions: Sequence[Question], raters: Sequence[Answers]) -> dict
     by_length = defaultdict(list)
     rows: list[Row] = []
     for question in questions:
-        unit = [question.options.index(rater[question.id]) for rater in raters if question.id in rater]
+        scale = [option for option in question.options if option != NOT_SHOWN]
+        given = [rater[question.id] for rater in raters if question.id in rater]
+        unit = [_OFF_SCALE.get(answer) or scale.index(answer) for answer in given]
         if len(unit) > 1:
-            by_length[len(question.options)].append(unit)
+            by_length[len(scale)].append(unit)
             same = fmean(one == other for one, other in combinations(unit, 2))
             rows.append({"cluster": question.cluster, "same": same})
     groups = by_length.values()
@@ -89,7 +114,8 @@ def _agreement(questions: Sequence[Question], raters: Sequence[Answers]) -> dict
         "kappa": kappa(*groups) if len(raters) == 2 else None,
         "alpha": alpha(*groups),
     }
-    return found | ({"ordinal_alpha": alpha(*groups, ordinal=True)} if questions[0].lettered else {})
+    on_scale = ([[place for place in unit if place >= 0] for unit in units] for units in groups)
+    return found | ({"ordinal_alpha": alpha(*on_scale, ordinal=True)} if questions[0].lettered else {})
 
 
 def _checker_rates(questions: Sequence[Question], answers: Answers) -> dict[str, Any]:

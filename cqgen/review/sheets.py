@@ -14,7 +14,7 @@ from rich.cells import cell_len
 
 from cqgen.report.render.spreadsheets import inert
 from cqgen.review.key import Question
-from cqgen.review.questions import Heading, Line
+from cqgen.review.questions import Blank, Heading, Line
 
 _WIDTHS = {"item": 16, "text": 90, "choices": 34, "answer": 28, "comment": 30}
 _ROW_CHARACTERS = 900
@@ -29,7 +29,7 @@ def cells_of(line: Line) -> list[str]:
         choices = ("\n" if line.lettered else " / ").join(line.choices)
         cells = [line.id, line.text, choices, "", ""]
     else:
-        cells = ["", line.text if isinstance(line, Heading) else line, "", "", ""]
+        cells = ["", line if isinstance(line, str) else line.text, "", "", ""]
     return [_NOT_XML.sub(" ", cell) for cell in cells]
 
 
@@ -63,11 +63,14 @@ def write_xlsx(path: Path, lines: Sequence[Line]) -> None:
                 cell.data_type, cell.quotePrefix = "s", True
             if isinstance(line, Heading):
                 cell.font, cell.fill = bold, grey
-            elif isinstance(line, Question):
+            elif isinstance(line, Question | Blank):
                 cell.border = ruled
         sheet.row_dimensions[number].height = _height(texts)
-        if isinstance(line, Question):
+        # As text, a comment such as "- unclear" or "1/2" is taken for neither a formula nor a date.
+        row[4].number_format = "@"
+        if isinstance(line, Question | Blank):
             row[3].fill, row[3].number_format = yellow, "@"
+        if isinstance(line, Question):
             offered = _drop_down(line)
             if offered not in lists:
                 lists[offered] = DataValidation("list", formula1=f'"{offered}"', allow_blank=True)

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from cqgen.data.export.reviewed import reviewed
 from cqgen.data.stories import story_file
 from cqgen.domain.error_rates import named_rates
 from cqgen.domain.records import Checks, Story
@@ -16,8 +17,12 @@ from cqgen.domain.text import printable
 from cqgen.errors import InputError
 from cqgen.store.storage import read_json
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~#]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~#$]|:(?=//)|(?<=www)\.")
 _RUN_FILES = ("stories.jsonl", "train.jsonl", "validation.jsonl", "test.jsonl")
+
+
+class _Quoted(str):
+    """Markdown that needs no more escaping."""
 
 
 def card(splits: Mapping[str, Sequence[Story]], files: Mapping[str, str], sources: Sequence[str]) -> str:
@@ -39,7 +44,9 @@ def card(splits: Mapping[str, Sequence[Story]], files: Mapping[str, str], source
         keep_trailing_newline=True,
         finalize=_as_text,
     )
+    environment.filters["quoted"] = _quoted
     body = environment.get_template("card.jinja").render(
+        review=reviewed(stories),
         splits={split: _counts(part) for split, part in splits.items()},
         tallies={
             field: Counter(getattr(story, field) or "not recorded" for story in stories).most_common()
@@ -58,7 +65,15 @@ def card(splits: Mapping[str, Sequence[Story]], files: Mapping[str, str], source
 
 def _as_text(value: Any) -> str:
     """A story file must not be able to add links, HTML or table cells to the card."""
+    if isinstance(value, _Quoted):
+        return value
     return _MARKUP.sub(r"\\\g<0>", " ".join(_without_address(printable(str(value))).split()))
+
+
+def _quoted(text: str) -> _Quoted:
+    """Free text as a code span, in which no renderer finds links, mail addresses or formulas."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return _Quoted(f"{fence} {' '.join(printable(text).split())} {fence}")
 
 
 def _without_address(text: str) -> str:
