@@ -104,7 +104,7 @@ def _choice(row: Row) -> Question:
         cluster=row["cluster"],
         measure=row["task"],
         text=f"Statement: {row['statement']}\nWhich attitude to it {_does(row['speaker'])} show?",
-        options=tuple(dict.fromkeys([*row["options"], *row["shown"]])),
+        options=row["options"],
         lettered=row["shown"],
         label=row["gold"],
     )
@@ -136,12 +136,11 @@ def _checks(source: str, seed: int) -> Iterator[Part]:
     for story in stories:
         planned = [(f"{story.id}/values/{at}", value) for at, value in enumerate(story.values)]
         planned += [(f"{story.id}/dropped/{at}", value) for at, value in enumerate(story.dropped)]
+        # The three checks are about an attitude that is shown. An `ad` sheet asks about the others.
+        planned = [(item, value) for item, value in planned if value.shown]
         # In the file's order the dropped values would come last.
         planned.sort(key=lambda one: digest("review", seed, story.id, one[1].statement, one[1].speaker))
-        # The three checks have no meaning for a statement that is not shown.
-        claims = [
-            line for item, value in planned if value.shown for line in _claim(item, value, story.cluster)
-        ]
+        claims = [line for item, value in planned for line in _claim(item, value, story.cluster)]
         yield Part(story, [*_turns(story), *claims])
 
 
