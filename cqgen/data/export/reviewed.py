@@ -2,11 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 from cqgen.domain.records import Review, ReviewerKind, Story
 
-_WHO = {"person": "People", "model": "Models", "unstated": "Reviewers not known to be people"}
+_WHO: dict[ReviewerKind, str] = {
+    "person": "People",
+    "model": "Models",
+    "unstated": "Reviewers not known to be people",
+}
 
 
 def reviewed(stories: Sequence[Story]) -> dict[str, Any]:
@@ -18,7 +22,7 @@ def reviewed(stories: Sequence[Story]) -> dict[str, Any]:
         names[reading.kind].add(reading.reviewer)
     return {
         "reviewers": [(_WHO[kind], sorted(names[kind])) for kind in _WHO if names[kind]],
-        "outcomes": {_WHO[kind]: found for kind in get_args(ReviewerKind) if (found := _outcomes(log, kind))},
+        "outcomes": {_WHO[kind]: found for kind in _WHO if (found := _outcomes(log, kind))},
         "labels": sum(len(story.values) for story in stories),
         "by_people": sum(len(_as_people_left_them(story)) for story in stories),
         "changes": [(story, review) for story, review in log if review.outcome not in ("confirmed", "noted")],
@@ -36,7 +40,7 @@ def _outcomes(log: Sequence[tuple[str, Review]], kind: ReviewerKind) -> Counter[
     return Counter(last.values())
 
 
-def _as_people_left_them(story: Story) -> set[tuple[str | None, ...]]:
+def _as_people_left_them(story: Story) -> set[tuple[str | None, str | None, str | None]]:
     """A label that was edited since its review is no longer the one that people checked."""
     checked = {(one.statement, one.speaker): one.after for one in story.review_log if one.by == "person"}
     held = {(value.statement, value.speaker, value.attitude) for value in story.values}
