@@ -31,6 +31,7 @@ _STARTER_SETS = (
     *(f"cue-{s}" for s in get_args(Split)),
 )
 
+_LISTS = ("turns", "values", "dropped", "candidates", "review_log")
 _STORY = Columns(["id", "turns", "values"], list(Story.model_fields))
 # The other names are those of ShareGPT and of OpenAI's messages.
 _TURN = Columns({"speaker": ["from", "role"], "text": ["value", "content"]})
@@ -207,7 +208,7 @@ def _story(row: Row) -> Story:
 
 def _unpack(row: Row, key: str, value: Any) -> Any:
     """A table holds a story's lists as JSON text."""
-    if isinstance(value, str) and key.casefold() in ("turns", "values", "dropped", "candidates"):
+    if isinstance(value, str) and key.casefold() in _LISTS:
         if value.startswith("[{'"):
             raise row.error(f"{key!r} holds a Python list as text; write it as JSON")
         if value == "[]" or value.startswith("[{"):

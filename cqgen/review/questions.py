@@ -58,7 +58,18 @@ class Heading:
     text: str
 
 
-Line = str | Heading | Question
+@dataclass(frozen=True)
+class Blank:
+    """A row about the reviewer. It has no code, so its text is how it is found again."""
+
+    text: str
+
+
+Line = str | Heading | Blank | Question
+
+NAME = Blank("Your name, which may be published with your answers and comments")
+KIND = Blank("Who filled in this sheet? Write person or model")
+REJECTING = "If no option fits, or several do, answer reject, and say why in the comment column."
 
 
 @dataclass(frozen=True)
@@ -117,7 +128,9 @@ def _does(speaker: str | None) -> str:
 
 
 def _checks(source: str, seed: int) -> Iterator[Part]:
-    stories = [story for story in load_stories(source) if story.values or story.dropped]
+    stories = [
+        story for story in load_stories(source) if any(v.shown for v in (*story.values, *story.dropped))
+    ]
     if stories and not any(value.checks for story in stories for value in (*story.values, *story.dropped)):
         warn(f"{source} holds no checker's verdicts to compare people with; `cqgen check` adds them")
     for story in stories:
