@@ -87,7 +87,7 @@ def _evaluate(bench: Bench, latency: float, count: int, name: str) -> tuple[floa
 
 def _generate(bench: Bench, latency: float, count: int, name: str) -> tuple[float, float, Server]:
     """The tests' scripted writer and checker play the model, with stories filled up to 700 words."""
-    sys.path.append(str(HERE.parents[1] / "tests"))
+    sys.path += [str(HERE.parents[1] / folder) for folder in ("tests", "tests/support")]
     import scripted_models
 
     talk = [turn.text for turn in next(long_stories(1, _VALUES)).turns]

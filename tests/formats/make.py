@@ -1,6 +1,6 @@
 """Make the fixtures of a new format version, with the real commands on scripted and toy models.
 
-PYTHONPATH=tests python tests/formats/make.py tests/formats/vN
+PYTHONPATH=tests:tests/support python tests/formats/make.py tests/formats/vN
 """
 
 import csv

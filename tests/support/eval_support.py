@@ -3,8 +3,6 @@
 import json
 import re
 
-from support import prompt_of, serve
-
 from cqgen.domain.records import Story
 from cqgen.eval.catalogue import tasks_for
 from cqgen.eval.controls import story_queries
@@ -13,6 +11,7 @@ from cqgen.eval.settings import EvalSettings
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import read_rows, write_rows
+from support import prompt_of, serve
 
 THREE = ["agree", "neither agree nor disagree", "disagree"]
 FOUR = ["very important", "rather important", "not very important", "not at all important"]

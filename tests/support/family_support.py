@@ -15,7 +15,7 @@ from cqgen.train.grpo import train_grpo
 from cqgen.train.settings import GrpoSettings, SftSettings
 from cqgen.train.sft import train_sft
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 _TINY_MODELS = runpy.run_path(str(ROOT / "train" / "tiny_models.py"))
 FAMILIES, WINDOW, write_model = (_TINY_MODELS[name] for name in ("FAMILIES", "WINDOW", "write_model"))
 

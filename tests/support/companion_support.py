@@ -3,11 +3,10 @@
 import json
 import re
 
-from support import prompt_of
-
 from cqgen.eval.benchmarks.companion_settings import SHAPES
 from cqgen.eval.runner import evaluate
 from cqgen.store.storage import read_rows, write_rows
+from support import prompt_of
 
 
 def save(path, rows):
