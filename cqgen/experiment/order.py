@@ -51,10 +51,14 @@ def models_of(settings: AnySettings) -> dict[str, ModelSpec]:
     roles: dict[str, ModelSpec | None]
     match settings:
         case GenerateSettings():
-            finder = settings.finder if settings.checker.is_reader else None
+            finder = settings.finder if settings.checker.can("judge_entailment") else None
             roles = {"writer": settings.writer, "checker": settings.checker, "finder": finder}
         case EvalSettings():
-            finder = (settings.finder or ModelSpec(name=FINDER)) if settings.model.is_reader else None
+            finder = (
+                (settings.finder or ModelSpec(name=FINDER))
+                if settings.model.can("judge_entailment")
+                else None
+            )
             judge = settings.judge if "ve" in settings.tasks else None
             roles = {"model": settings.model, "finder": finder, "judge": judge}
         case CompanionSettings():

@@ -20,7 +20,7 @@ from cqgen.experiment.settings import Stages
 from cqgen.generate.prepare import prepare
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models import ModelSpec, Request, user
-from cqgen.models.backends import in_process_backend
+from cqgen.models.backends import open_backend
 from cqgen.models.interface import Failure
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
@@ -55,9 +55,9 @@ def check_stages(stages: Sequence[Stage], out: Path) -> None:
     for stage in left:
         for role, spec in models_of(stage.settings).items():
             place = f"{stage.name}, {role}"
-            if spec.prefix == "openai" and all(spec != other for _, other in servers):
+            if spec.can("call_server") and all(spec != other for _, other in servers):
                 servers.append((place, spec))
-            elif spec.in_process:
+            elif spec.can("load_weights"):
                 with _blaming(place):
                     if spec not in local:
                         local.append(spec)
@@ -82,10 +82,8 @@ def _blaming(place: str) -> Iterator[None]:
 
 
 def _try_server(spec: ModelSpec) -> None:
-    from cqgen.models.remote.http import HttpBackend
-
     # The stage itself records any field that the server refuses.
-    with closing(HttpBackend(spec, note=lambda message: None)) as server:
+    with closing(open_backend(spec)) as server:
         for outcome in server.generate([PROBE]):
             if isinstance(outcome, Failure):
                 raise InputError(
@@ -97,14 +95,14 @@ def _check_files(spec: ModelSpec, role: str) -> None:
     """The name, the gate, the architecture, the tokenizer with its chat template, and any adapter."""
     from cqgen.models.local.entailment import class_numbers
 
-    in_process_backend(spec).identity()
+    open_backend(spec).identity()
     folder = Path(spec.target)
     if folder.is_dir() and not any(folder.glob("*.safetensors")):
         raise InputError(f"{folder} holds no .safetensors weights. Save the model again in that format.")
     config = load_config(spec)
-    if spec.is_reader:
+    if spec.can("judge_entailment"):
         class_numbers(config, spec)
-    if spec.is_reader or role == "finder":
+    if not spec.can("write_text") or role == "finder":
         runtime.load_tokenizer(spec)
     elif not _chat(spec).tokenizer.chat_template:
         warn(f"{spec.target} has no chat template, so it is sent bare text. Is there an instruct version?")
@@ -126,9 +124,9 @@ def _check_use(spec: ModelSpec, role: str, settings: AnySettings) -> None:
     """What one stage asks of a model that is sound in itself."""
     if isinstance(settings, EvalSettings | CompanionSettings):
         bare = getattr(settings, "template", None) == "harness"
-        if role == "model" and settings.chosen_mode == "score" and not spec.is_reader:
+        if role == "model" and settings.chosen_mode == "score" and spec.can("write_text"):
             _chat(spec).scoring_ids("Hello", bare)
-    if isinstance(settings, SftSettings) and settings.answers_only and not spec.is_reader:
+    if isinstance(settings, SftSettings) and settings.answers_only and spec.can("write_text"):
         _chat(spec).scoring_ids("Hello")
     if isinstance(settings, TrainSettings) and settings.quantize:
         from cqgen.train.hardware import require_bitsandbytes
@@ -141,7 +139,7 @@ def _check_use(spec: ModelSpec, role: str, settings: AnySettings) -> None:
         from cqgen.train.trl.arguments import check_keys
 
         shape = GRPOConfig if isinstance(settings, GrpoSettings) else SFTConfig
-        check_keys(TrainingArguments if spec.is_reader else shape, settings)
+        check_keys(TrainingArguments if spec.can("judge_entailment") else shape, settings)
 
 
 def _bytes_to_download(spec: ModelSpec) -> int:

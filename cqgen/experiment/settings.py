@@ -33,7 +33,7 @@ class ReaderSection(Settings):
     @field_validator("model")
     @classmethod
     def _is_a_reader(cls, model: ModelSpec) -> ModelSpec:
-        if not model.is_reader:
+        if not model.can("judge_entailment"):
             raise ValueError("name an NLI model, as nli:NAME")
         return model
 

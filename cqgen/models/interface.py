@@ -1,8 +1,12 @@
 """What a backend is asked, and what it answers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from cqgen.models.spec import ModelSpec
 
 Messages = list[dict[str, Any]]
 Finish = Literal["stop", "length", "refused", "too_long"]
@@ -13,7 +17,7 @@ def user(text: str) -> Messages:
 
 
 def user_with_image(text: str, url: str) -> Messages:
-    """Only for servers and batch files."""
+    """Make a user message with an image, for a model that can `see_images`."""
     parts = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
     return [{"role": "user", "content": parts}]
 
@@ -24,7 +28,7 @@ def text_of(message: dict[str, Any]) -> str:
 
 
 def with_text(message: dict[str, Any], text: str) -> dict[str, Any]:
-    """The message with other words, and the same image if it has one."""
+    """Return the message with other words, and the same image if it has one."""
     content = message["content"]
     words = [*content[:-1], {"type": "text", "text": text}] if isinstance(content, list) else text
     return {**message, "content": words}
@@ -66,6 +70,10 @@ class Question:
     labels: tuple[str, ...]
     """Each a single token."""
 
+    def unscored(self, finish: Finish) -> "Scores":
+        """Return the result that says why no label has a score."""
+        return Scores(self.id, [None] * len(self.labels), finish)
+
 
 @dataclass(frozen=True)
 class Scoring:
@@ -75,7 +83,7 @@ class Scoring:
     prefix: str
     questions: tuple[Question, ...]
     raw: bool = False
-    """Score the bare text, with no chat template. Only for models in this process."""
+    """Score the bare text, with no chat template. Only for a model that can `score_exactly`."""
 
 
 @dataclass(frozen=True)
@@ -98,17 +106,30 @@ class Failure:
     cause: str
 
 
-class Backend(Protocol):
-    """Yields each result as it finishes, in any order. It loads nothing until it is asked something."""
+Result = TypeVar("Result", Reply, Scores)
 
-    halted: bool
+
+class Backend(ABC):
+    """A way to run a model. It loads nothing until it is asked something."""
+
+    halted = False
     """Once this is set, the backend starts no more requests, and still yields those under way."""
 
+    def __init__(self, spec: ModelSpec, folder: Path | None = None) -> None:
+        self._spec = spec
+        self._run_folder = folder
+
+    @abstractmethod
     def identity(self) -> dict[str, Any]:
-        """Everything about the model that can change a reply."""
+        """Return everything about the model that can change a reply. Cache keys are made from it."""
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Reply | Failure]: ...
+    @abstractmethod
+    def generate(self, requests: Sequence[Request]) -> Iterator[Reply | Failure]:
+        """Yield each request's reply as it finishes, in any order."""
 
-    def score(self, requests: Sequence[Scoring]) -> Iterator[Scores | Failure]: ...
+    @abstractmethod
+    def score(self, requests: Sequence[Scoring]) -> Iterator[Scores | Failure]:
+        """Yield each question's scores as they finish, in any order."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Free whatever is held. The backend may be asked again afterwards."""

@@ -4,25 +4,32 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from cqgen.console import progress
 from cqgen.errors import CqgenError
-from cqgen.models.backends import in_process_backend
+from cqgen.models.backends import open_backend
 from cqgen.models.cache import Cache
-from cqgen.models.interface import Backend, Failure, Reply, Request, Scores, Scoring, text_of, with_text
+from cqgen.models.interface import (
+    Backend,
+    Failure,
+    Reply,
+    Request,
+    Result,
+    Scores,
+    Scoring,
+    text_of,
+    with_text,
+)
 from cqgen.models.json_replies import json_in
 from cqgen.models.scale_out.cluster import Cluster, RayBackend
 from cqgen.models.spec import ModelSpec
 from cqgen.models.usage import Meter
-from cqgen.store.batches import BATCH
 from cqgen.store.hashing import digest, seed_for
 from cqgen.store.runs import Run
 
 T = TypeVar("T")
-Result = TypeVar("Result", Reply, Scores)
 
 _WAVE = 10_000
 """Requests held at once. Each quotes its story, so all those of a large set would fill the memory."""
@@ -54,10 +61,10 @@ class Model:
         self._identity = digest(identity)
         self._meter = Meter(spec, run, role)
         # A batch run's reply files are its store; a cache would hide a corrected file.
-        self._cache = None if spec.prefix == "batch" else Cache()
+        self._cache = None if spec.can("answer_later") else Cache()
         # Nothing that a server says proves which weights it holds, so its replies serve one run alone,
         # unless the user vouches for them with a revision.
-        self._scope = "" if spec.in_process or spec.revision else run.manifest.id
+        self._scope = "" if spec.can("load_weights") or spec.revision else run.manifest.id
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Reply]:
         """Yield a reply to each request, in any order. Equal requests are sent once."""
@@ -88,7 +95,7 @@ class Model:
         calls: dict[str, _Call] = {}
         keyed = []
         for request in requests:
-            assert self.spec.in_process or not request.raw, "a chat server applies its own template"
+            assert self.spec.can("score_exactly") or not request.raw, "a chat server applies its own template"
             fresh = []
             form = ("raw",) if request.raw else ()
             for question in request.questions:
@@ -200,14 +207,10 @@ class Model:
     def _deliver(self, result: Result, call: _Call, cached: bool) -> Iterator[Result]:
         self._meter.record(result, call.step, call.characters, cached)
         for note in result.notes:
-            _note(self._run, note)
+            if note not in self._run.manifest.notes:
+                self._run.warn(note)
         for asker in call.ids:
             yield replace(result, id=asker)
-
-
-def _note(run: Run, message: str) -> None:
-    if message not in run.manifest.notes:
-        run.warn(message)
 
 
 def _with_complaint(request: Request, error: ValueError) -> Request:
@@ -223,21 +226,10 @@ def open_model(
     spec: ModelSpec, run: Run, role: str, seed: int, cluster: Cluster | None = None
 ) -> Iterator[Model]:
     """Open the model that plays `role` in a run. Weights load at the first request that the cache lacks."""
-    backend = RayBackend(cluster, role) if cluster and spec.in_process else open_backend(spec, run)
+    local = spec.can("load_weights")
+    backend = RayBackend(cluster, role) if cluster and local else open_backend(spec, run.folder)
     model = Model(spec, backend, run, role, seed)
     try:
         yield model
     finally:
         model.release()
-
-
-def open_backend(spec: ModelSpec, run: Run) -> Backend:
-    if spec.prefix == "openai":
-        from cqgen.models.remote.http import HttpBackend
-
-        return HttpBackend(spec, partial(_note, run))
-    if spec.prefix == "batch":
-        from cqgen.models.remote.batch import BatchBackend
-
-        return BatchBackend(spec, run.folder / BATCH)
-    return in_process_backend(spec)

@@ -4,15 +4,14 @@ import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from cqgen.models.backends import BACKENDS, Capability
 from cqgen.settings import Free, Settings
 
-Kind = Literal["hf", "vllm", "openai", "batch", "nli"]
-_KINDS = ("hf", "vllm", "openai", "batch", "nli")
 READER = "builtin:reader"
 READER_BASE = "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli"
 READER_ADAPTER = Path(__file__).with_name("builtin_reader")
@@ -73,13 +72,12 @@ class ModelSpec(Settings):
     @model_validator(mode="after")
     def _name_is_sound(self) -> Self:
         prefix = re.match(r"([a-z]{2,}):", self.name)
-        if prefix and not self.prefix:
-            raise ValueError(
-                f"unknown backend {prefix[0]!r}; use one of {', '.join(k + ':' for k in _KINDS)} or {READER}"
-            )
+        if prefix and not self.named_backend:
+            known = ", ".join(f"{name}:" for name in BACKENDS)
+            raise ValueError(f"unknown backend {prefix[0]!r}; use one of {known} or {READER}")
         if not self.target:
             raise ValueError("the model has no name; write, for example, hf:NAME or openai:NAME@URL")
-        if self.prefix == "openai":
+        if self.can("call_server"):
             url = urlsplit(self.url)
             if url.username or url.password or url.query or url.fragment:
                 raise ValueError("the URL may not carry a key; name a variable in api_key_env")
@@ -89,7 +87,7 @@ class ModelSpec(Settings):
                 or url.port == 0
             ):
                 raise ValueError("write the server as openai:NAME@http://HOST:PORT/v1")
-        if self.adapter and not self.in_process:
+        if self.adapter and not self.can("load_weights"):
             raise ValueError("an adapter needs a model in this process; for a server, use its adapter's name")
         return self
 
@@ -99,30 +97,30 @@ class ModelSpec(Settings):
             raise ValueError(f"{min(secret)} would be written to the manifest; keep keys in the environment")
         if own := [key for key, value in self.extra_body.items() if key in _OWN_FIELDS and value is not None]:
             raise ValueError(f"extra_body may not set {own[0]}, which cqgen sets for each request")
-        if self.extra_body and self.in_process:
+        if self.extra_body and self.can("load_weights"):
             raise ValueError("extra_body is for openai: and batch: models")
-        if self.chat_template_kwargs not in (_NO_THINKING, {}) and not self.in_process:
+        if self.chat_template_kwargs not in (_NO_THINKING, {}) and not self.can("load_weights"):
             raise ValueError("a server applies its own template; use extra_body.chat_template_kwargs")
         return self
 
+    def can(self, capability: Capability) -> bool:
+        """Say whether the model's backend has a capability. `cqgen/models/backends.py` lists them."""
+        candidates = [self.named_backend] if self.named_backend else ["hf", "vllm"]
+        answers = {name: capability in BACKENDS[name][1] for name in candidates}
+        # Choosing for a bare name imports torch, so that is done only if it changes the answer.
+        return any(answers.values()) and (all(answers.values()) or answers[self.backend])
+
     @property
-    def prefix(self) -> Kind | None:
+    def named_backend(self) -> str | None:
+        """The backend that the name starts with, or None for a bare name."""
         head, colon, _ = self._full_name.partition(":")
-        return cast(Kind, head) if colon and head in _KINDS else None
+        return head if colon and head in BACKENDS else None
 
     @property
-    def is_reader(self) -> bool:
-        """Whether it is an NLI classifier, which judges passages and writes no text."""
-        return self.prefix == "nli"
-
-    @property
-    def in_process(self) -> bool:
-        return self.prefix not in ("openai", "batch")
-
-    @property
-    def kind(self) -> Kind:
-        if self.prefix:
-            return self.prefix
+    def backend(self) -> str:
+        """The backend that runs it. For a bare name, vLLM if it and a GPU are present, else transformers."""
+        if named := self.named_backend:
+            return named
         if find_spec("vllm"):
             import torch
 
@@ -144,20 +142,20 @@ class ModelSpec(Settings):
         return f"nli:{READER_BASE}" if self.name == READER else self.name
 
     def _parts(self) -> tuple[str, str]:
-        rest = self._full_name.partition(":")[2] if self.prefix else self.name
-        target, *url = re.split(r"@(?=https?://)", rest, maxsplit=1) if self.prefix == "openai" else [rest]
+        rest = self._full_name.partition(":")[2] if self.named_backend else self.name
+        target, *url = re.split(r"@(?=https?://)", rest, maxsplit=1) if self.can("call_server") else [rest]
         return target.strip(), url[0].rstrip("/") if url else OPENAI_URL
 
 
-def names_a_reader(model: Any) -> bool:
-    """Say whether a model is an NLI reader. It may be a string, a mapping or a `ModelSpec`."""
+def model_can(model: Any, capability: Capability) -> bool:
+    """Ask `ModelSpec.can` of a model that is not validated yet: a string, a mapping or a `ModelSpec`."""
     name = model.get("name") if isinstance(model, Mapping) else getattr(model, "name", model)
-    return isinstance(name, str) and (name == READER or name.startswith("nli:"))
+    return isinstance(name, str) and ModelSpec.model_construct(name=name).can(capability)
 
 
 def sharing_the_gpu(specs: Mapping[str, ModelSpec]) -> dict[str, ModelSpec]:
-    """Models that are loaded together. A vLLM engine takes most of a GPU unless it is told otherwise."""
-    engines = [role for role, spec in specs.items() if spec.kind == "vllm"]
+    """Return the models with a GPU split evenly among their engines, each of which would take most of it."""
+    engines = [role for role, spec in specs.items() if spec.can("reserve_gpu")]
     share = {"gpu_memory_utilization": round(0.9 / len(engines), 2)} if len(engines) > 1 else {}
     return {
         role: spec.model_copy(update={"engine": share | spec.engine}) if role in engines else spec

@@ -32,7 +32,7 @@ def training_of(spec: ModelSpec) -> Training | None:
 
     An adapter on a merged folder has the stories and statements of both.
     """
-    if not spec.in_process:
+    if not spec.can("load_weights"):
         with closing(Cache()) as cache:
             if served := cache.get(_key(spec.target)):
                 return Training.model_validate(served)

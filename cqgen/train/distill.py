@@ -90,7 +90,7 @@ def _collect(
                 if key not in traces and key not in hopeless and f"{key}#{attempt}" not in rejected
             ]
             # Each round of a batch teacher is a wait of hours, so it gets the whole attempt at once.
-            size = len(by_id) if settings.teacher.prefix == "batch" else _CHUNK
+            size = len(by_id) if settings.teacher.can("answer_later") else _CHUNK
             for start in range(0, len(waiting), size):
                 asked = {key: by_id[key].prompt("reason") for key in waiting[start : start + size]}
                 requests = [

@@ -34,7 +34,7 @@ def process_count(settings: TrainSettings) -> int:
     if not is_needed():
         return int(os.environ.get("WORLD_SIZE", "1"))
     # The reader's recipe has about 90 steps, and more processes would divide those.
-    return 1 if settings.model.is_reader else visible_gpus()
+    return 1 if settings.model.can("judge_entailment") else visible_gpus()
 
 
 def train_in_processes(settings: TrainSettings, out: Path) -> None:

@@ -17,7 +17,13 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.local import runtime
-from cqgen.models.local.vllm import QUIET, check_adapter_for_vllm, max_lora_rank, require_vllm
+from cqgen.models.local.vllm import (
+    STRUCTURED_OUTPUTS,
+    check_adapter_for_vllm,
+    max_lora_rank,
+    quiet_variables,
+    require_vllm,
+)
 from cqgen.models.spec import ModelSpec
 from cqgen.models.training import remember_served
 
@@ -47,7 +53,7 @@ def command(spec: ModelSpec, names: list[str], host: str, port: int, extra: Sequ
         "generation-config": "vllm",
         "load-format": "safetensors",
         "default-chat-template-kwargs": json.dumps(spec.chat_template_kwargs),
-        "structured-outputs-config": json.dumps({"backend": "xgrammar", "disable_any_whitespace": True}),
+        "structured-outputs-config": json.dumps(STRUCTURED_OUTPUTS),
     }
     flags = ["--enable-prefix-caching"]
     if spec.adapter:
@@ -61,7 +67,7 @@ def command(spec: ModelSpec, names: list[str], host: str, port: int, extra: Sequ
 @contextmanager
 def running(spec: ModelSpec, host: str, port: int, timeout: float, extra: Sequence[str]) -> Iterator[Server]:
     """Yield once the server answers and its adapter is proved to act. Leaving stops all its processes."""
-    if spec.prefix not in (None, "hf", "vllm"):
+    if not (spec.can("load_weights") and spec.can("write_text")):
         raise InputError(f"{spec.name} has no weights to serve. Give a hub name or a model folder.")
     _refuse_exposure(host, extra)
     require_vllm()
@@ -74,7 +80,7 @@ def running(spec: ModelSpec, host: str, port: int, timeout: float, extra: Sequen
     if address.is_unspecified:
         address = ipaddress.ip_address("::1" if address.version == 6 else "127.0.0.1")
     url = f"http://[{address}]:{port}/v1" if address.version == 6 else f"http://{address}:{port}/v1"
-    environment = {"VLLM_LOGGING_LEVEL": "WARNING", **os.environ, **QUIET}
+    environment = os.environ | quiet_variables()
     # A session of its own makes the server and its workers one group, which can be stopped together.
     process = subprocess.Popen(
         command(spec, names, host, port, extra), env=environment, stdout=2, start_new_session=True

@@ -14,8 +14,8 @@ from support import SMALL_MODEL, answer_batches, completion, error_body, model_i
 
 from cqgen.errors import InputError, WaitingForBatch
 from cqgen.models import Model, ModelSpec, Question, Request, Scoring, user
+from cqgen.models.backends import open_backend
 from cqgen.models.local.transformers import TransformersBackend
-from cqgen.models.model import open_backend
 from cqgen.settings import StageSettings
 from cqgen.store.runs import open_run
 
@@ -66,7 +66,7 @@ class Subject:
 
     def __init__(self, spec, run, answer, folders):
         self.spec, self._run, self._answer, self._folders = spec, run, answer, folders
-        self.backend = open_backend(spec, run)
+        self.backend = open_backend(spec, run.folder)
 
     def generate(self, requests, seed=0):
         return self._call(Model.generate, requests, seed)
@@ -163,7 +163,7 @@ def test_scores_are_those_of_a_plain_forward_pass(subject, plain):
     assert scores.keys() == prompts.keys()
     for key, prompt in prompts.items():
         expected = plain.logprobs(prompt, labels)
-        if not subject.spec.in_process:
+        if not subject.spec.can("load_weights"):
             # A server lists its 20 likeliest tokens only, and every spelling of a label among them counts.
             logprobs, ids = plain.next_token(prompt).topk(20)
             spelt = [plain.tokenizer.decode([n]).strip() for n in ids]
@@ -190,7 +190,7 @@ def test_a_prompt_that_does_not_fit_is_counted_and_its_neighbour_answered(subjec
 
 
 def test_closing_leaves_no_engine_and_a_second_starts_with_an_adapter(subject, tiny_model, tmp_path):
-    if not subject.spec.in_process:
+    if not subject.spec.can("load_weights"):
         pytest.skip("a server holds its own weights")
     subject.generate([Request("a", "s", user(CAPITAL), 1)])
     subject.backend.close()
@@ -199,15 +199,15 @@ def test_closing_leaves_no_engine_and_a_second_starts_with_an_adapter(subject, t
     adapter = save_adapter(tiny_model, tmp_path / "adapter")
     inert = save_adapter(tiny_model, tmp_path / "inert", trained=False)
     tuned, labels = PlainModel(tiny_model, adapter), tuple("ABCD")
-    spec = subject.spec.model_dump() | {"name": f"{subject.spec.kind}:{tiny_model}", "adapter": adapter}
+    spec = subject.spec.model_dump() | {"name": f"{subject.spec.backend}:{tiny_model}", "adapter": adapter}
     with model_in(tmp_path / "run", spec) as model:
         (scores,) = model.score([Scoring("s", STORY, (Question("q", CAPITAL, labels),))])
         (reply,) = model.generate([Request("a", "s", user(CAPITAL), 4)])
-        if subject.spec.kind == "vllm":
+        if subject.spec.backend == "vllm":
             # The engine's own check, for an adapter whose names match nothing there. A start costs a minute.
             other = type(model._backend)(ModelSpec.parse(spec | {"adapter": inert}))
             with pytest.raises(InputError, match="unchanged"):
-                other._try_adapter(model._backend._engine)
+                other._try_adapter(model._backend._model)
 
     assert scores.logprobs == pytest.approx(tuned.logprobs(STORY + CAPITAL, labels), abs=2e-3)
     assert scores.logprobs != pytest.approx(

@@ -149,7 +149,7 @@ def test_a_released_model_holds_no_weights_and_loads_again(tiny_model, tmp_path)
 def test_opening_a_model_does_not_import_transformers(tiny_model):
     code = (
         "import sys; from cqgen.models import ModelSpec, backends; "
-        "backends.in_process_backend(ModelSpec(name=sys.argv[1])).identity(); "
+        "backends.open_backend(ModelSpec(name=sys.argv[1])).identity(); "
         "sys.exit('transformers' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code, f"hf:{tiny_model}"]).returncode == 0

@@ -265,7 +265,7 @@ def test_a_tag_inside_a_json_string_is_text():
 )
 def test_model_names_are_read(name, prefix, target, url):
     spec = ModelSpec.parse(name)
-    assert (spec.prefix, spec.target, url and spec.url) == (prefix, target, url)
+    assert (spec.named_backend, spec.target, url and spec.url) == (prefix, target, url)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from cqgen.eval.results.compare import compare
 from cqgen.eval.results.regrade import regrade
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
-from cqgen.models.local.deberta import narrow_positions
+from cqgen.models.private.deberta import narrow_positions
 from cqgen.models.spec import READER_ADAPTER, READER_BASE
 from cqgen.store.runs import read_manifest
 from cqgen.store.storage import read_json, read_rows, write_rows

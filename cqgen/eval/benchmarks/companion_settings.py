@@ -42,7 +42,7 @@ class CompanionSettings(ScalableSettings):
     def _models_can_answer(self) -> Self:
         if self.model is None and not getattr(self, "replies", None):
             raise ValueError("name the model to evaluate with --model MODEL")
-        if any(spec and spec.is_reader for spec in (self.model, *self.judges.values())):
+        if any(spec and not spec.can("write_text") for spec in (self.model, *self.judges.values())):
             raise ValueError("an nli: model reads attitudes in stories alone; name a chat model")
         if "judge" in type(self).model_fields:
             if "judge" not in self.judges:
@@ -82,7 +82,7 @@ class GlobalMmluSettings(CompanionSettings):
             return self
         if self.instructions or self.mode == "reason":
             raise ValueError("--template harness has no instructions and no reasoning; leave one out")
-        if self.chosen_mode == "score" and self.model and not self.model.in_process:
+        if self.chosen_mode == "score" and self.model and not self.model.can("score_exactly"):
             raise ValueError(
                 "--template harness scores bare text, which a chat server cannot do; use a model in this "
                 "process, or --mode direct"
@@ -91,7 +91,7 @@ class GlobalMmluSettings(CompanionSettings):
 
     @property
     def chosen_mode(self) -> Mode:
-        return self.mode or ("score" if self.model and self.model.in_process else "direct")
+        return self.mode or ("score" if self.model and self.model.can("score_exactly") else "direct")
 
 
 class MsqaSettings(CompanionSettings):

@@ -92,7 +92,7 @@ def of_distillation(settings: DistillSettings) -> dict[str, Calls]:
 
 def of_evaluation(settings: EvalSettings | CompanionSettings) -> dict[str, Calls]:
     """By role. An nli: model is left out, since its calls depend on what it reads."""
-    if settings.model and settings.model.is_reader:
+    if settings.model and settings.model.can("judge_entailment"):
         return {}
     models = models_of(settings)
     changes: dict[str, Any] = {role: _in_files(role, spec) for role, spec in models.items()}
@@ -171,5 +171,5 @@ def _count(spec: ModelSpec, bodies: Sequence[Body]) -> Calls:
 def _chat_of(spec: ModelSpec) -> Chat | None:
     """None where the tokenizer is a server's, or the hub does not serve it."""
     with suppress(InputError):
-        return Chat(spec) if spec.in_process else None
+        return Chat(spec) if spec.can("load_weights") else None
     return None

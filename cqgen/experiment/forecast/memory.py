@@ -35,7 +35,7 @@ def peak_and_engines(
     """The peak in GiB of the models that are loaded together, and the vLLM engines among all of them."""
     needs, engines, overhead = {}, [], 0.0
     for role, spec in sharing_the_gpu(models).items():
-        if spec.kind == "vllm":
+        if spec.can("reserve_gpu"):
             longest = calls[role].longest if role in calls else 0
             weights = inference_gib(spec, 0, device)
             limit = spec.engine.get("max_model_len")
@@ -44,7 +44,7 @@ def peak_and_engines(
             )
             share = float(spec.engine.get("gpu_memory_utilization", _DEFAULT_SHARE))
             engines.append(Engine(role, spec, share, weights, needs[role] - weights))
-        elif spec.in_process:
+        elif spec.can("load_weights"):
             # An engine is a process of its own. These models share this one, whose overhead counts once.
             overhead = (device or Device.for_model(spec)).overhead / GIB
             needs[role] = inference_gib(spec, _tokens_at_once(spec, calls.get(role)), device) - overhead

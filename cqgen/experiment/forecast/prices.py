@@ -8,7 +8,7 @@ from cqgen.models import ModelSpec
 
 def price_range(spec: ModelSpec, calls: Calls) -> tuple[float, float] | None:
     """From the fewest prompts alone, to the most with every reply at its limit. None where it is unknown."""
-    if spec.in_process:
+    if not spec.can("charge"):
         return 0.0, 0.0
     least, most = calls.least, calls.most
     try:
@@ -23,7 +23,7 @@ def _price(spec: ModelSpec, calls: int, prompt_tokens: int, reply_tokens: int) -
         input_tokens=round(prompt_tokens / max(calls, 1)), output_tokens=round(reply_tokens / max(calls, 1))
     )
     context = {"service_tier": str(spec.extra_body.get("service_tier", "default"))}
-    if spec.prefix == "batch":
+    if spec.can("answer_later"):
         context = {"processing": "batch"}
     found = calc_price(usage, spec.target, provider_api_url=spec.url, price_context=context)
     return float(found.total_price) * calls

@@ -42,7 +42,7 @@ def _calls(found: Forecast) -> Iterator[Table]:
             _span(calls.least.calls, calls.most.calls, calls.exact_calls),
             _span(calls.least.prompt, calls.most.prompt, calls.exact_tokens),
             f"≤{_short(calls.most.reply)}",
-            "local" if spec.in_process else _dollars(price_range(spec, calls)),
+            _dollars(price_range(spec, calls)) if spec.can("charge") else "local",
         ]
         for name, spec, calls in _asked(found)
     ]
@@ -59,7 +59,7 @@ def _calls(found: Forecast) -> Iterator[Table]:
 def _memory(found: Forecast) -> Iterator[Table]:
     rows: list[list[Cell]] = []
     for stage in found.stages:
-        if any(spec.in_process for spec in stage.models.values()):
+        if any(spec.can("load_weights") for spec in stage.models.values()):
             work: list[Cell] = [_UNKNOWN if "student" in stage.models else None] * 3
             if training := stage.training:
                 work = [training.steps, f"~{_short(training.tokens)}", training.rollouts or None]
@@ -104,7 +104,7 @@ def _thinking(found: Forecast) -> list[str]:
     unbounded = [
         spec.target
         for _, spec, _ in _asked(found)
-        if spec.prefix == "openai"
+        if spec.can("call_server")
         and not spec.thinking_tokens
         and spec.extra_body.get("reasoning_effort") != "none"
     ]
@@ -117,7 +117,7 @@ def _thinking(found: Forecast) -> list[str]:
 
 
 def _total(found: Forecast) -> str:
-    prices = [(spec, price_range(spec, calls)) for _, spec, calls in _asked(found) if not spec.in_process]
+    prices = [(spec, price_range(spec, calls)) for _, spec, calls in _asked(found) if spec.can("charge")]
     known = [price for _, price in prices if price]
     unknown = ", ".join(dict.fromkeys(spec.target for spec, price in prices if not price))
     if not prices:

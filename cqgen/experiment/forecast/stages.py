@@ -49,7 +49,7 @@ def forecast(
         with TemporaryDirectory(prefix="cqgen-forecast-") as scratch:
             return _of_experiment(settings, out, Path(scratch), device)
     for spec in models_of(settings).values():
-        if spec.in_process:
+        if spec.can("load_weights"):
             runtime.revision(spec)
     names = {
         SftSettings: "sft",
@@ -112,7 +112,7 @@ def _unreadable(stages: list[Stage], notes: list[str]) -> set[str]:
     names = set()
     for name, spec in specs.items():
         try:
-            if spec.in_process:
+            if spec.can("load_weights"):
                 runtime.revision(spec)
         except InputError as error:
             names.add(name)

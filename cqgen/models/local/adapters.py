@@ -36,9 +36,8 @@ def check_adapter(spec: ModelSpec) -> None:
     if missing := sorted(needed.keys() - weights.keys()):
         raise misfit(spec, f"it lacks {len(missing)} of {len(needed)} weights, such as {missing[0]}")
     # A classifier's head is saved whole, trained or not, so it shows nothing.
-    telling = (
-        name for name in weights if ".lora_A." not in name and (".lora_" in name or not spec.is_reader)
-    )
+    classifier = spec.can("judge_entailment")
+    telling = (name for name in weights if ".lora_A." not in name and (".lora_" in name or not classifier))
     if not any(weights[name].any() for name in telling):
         raise runtime.inert_adapter(spec)
 
@@ -63,7 +62,7 @@ def _places(spec: ModelSpec) -> tuple[Shapes, Shapes]:
     architecture = load_config(spec)
     # Some ways to initialise an adapter read the base weights, and there are none here.
     config.init_lora_weights = True
-    loader = AutoModelForSequenceClassification if spec.is_reader else auto_class(spec)
+    loader = AutoModelForSequenceClassification if spec.can("judge_entailment") else auto_class(spec)
     with warnings.catch_warnings(action="ignore"):
         with torch.device("meta"):
             empty = loader.from_config(architecture, trust_remote_code=spec.trust_remote_code)

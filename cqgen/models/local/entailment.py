@@ -10,7 +10,7 @@ from cqgen.errors import InputError
 from cqgen.models.interface import Reply, Request, Scores, Scoring
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
-from cqgen.models.local.deberta import narrow_positions
+from cqgen.models.private.deberta import narrow_positions
 from cqgen.models.spec import ModelSpec
 
 
@@ -29,7 +29,7 @@ class EntailmentBackend(runtime.LazyBackend):
             for question in scoring.questions:
                 encoded = tokenizer(scoring.prefix, question.text, verbose=False)
                 if len(encoded["input_ids"]) > limit:
-                    yield Scores(question.id, [None] * len(question.labels), "too_long")
+                    yield question.unscored("too_long")
                 else:
                     rows.append((question, encoded))
         rows.sort(key=lambda row: len(row[1]["input_ids"]))

@@ -7,6 +7,7 @@ from typing import Any
 
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.cache import Cache
+from cqgen.models.interface import Backend
 from cqgen.models.local import cpu
 from cqgen.models.spec import ModelSpec
 from cqgen.store.hashing import digest, file_digest
@@ -97,7 +98,7 @@ def load_weights(loader: Any, spec: ModelSpec, **options: Any) -> Any:
 def identity(spec: ModelSpec) -> dict[str, Any]:
     """Names the exact weights without loading them."""
     return {
-        "backend": spec.kind,
+        "backend": spec.backend,
         "model": spec.target,
         "revision": revision(spec),
         "adapter": adapter_digest(spec.adapter) if spec.adapter else None,
@@ -162,13 +163,8 @@ def _remembered_digest(file: Path) -> str:
         cache.close()
 
 
-class LazyBackend:
+class LazyBackend(Backend):
     """A backend whose weights are the cached property `_model`: loaded on first use, dropped on closing."""
-
-    halted = False
-
-    def __init__(self, spec: ModelSpec) -> None:
-        self._spec = spec
 
     def identity(self) -> dict[str, Any]:
         return identity(self._spec)

@@ -74,7 +74,7 @@ class TransformersBackend(runtime.LazyBackend):
                 for (question, _), every, tokens in zip(row, logprobs, computed, strict=True):
                     labels = [self._chat.label_id(label) for label in question.labels]
                     yield Scores(question.id, every[labels].tolist(), prompt_tokens=tokens)
-            yield from (Scores(question.id, [None] * len(question.labels), "too_long") for question in over)
+            yield from (question.unscored("too_long") for question in over)
 
     def close(self) -> None:
         self.__dict__.pop("_engine", None)

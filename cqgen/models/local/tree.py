@@ -13,6 +13,7 @@ import torch
 
 from cqgen.models.local.kernels.cpu_attention import ATTENTION
 from cqgen.models.local.prefixes import common_length
+from cqgen.models.private.transformers import attention_of
 
 _NOT_PLAIN_ATTENTION = re.compile(r"mamba|block_type|attention_chunk_size")
 _FULL, _SLIDING = "full_attention", "sliding_attention"
@@ -113,7 +114,7 @@ def obstacle(model: Any, both_ways: Callable[[], Sequence[torch.Tensor]]) -> str
     """
     if not attends_by_mask(model.config):
         return "some of its layers use recurrence, chunked attention or ALiBi"
-    if (attention := model.config._attn_implementation) not in ("sdpa", "eager", ATTENTION):
+    if (attention := attention_of(model)) not in ("sdpa", "eager", ATTENTION):
         return f"{attention} takes no custom mask"
     training = model.training
     try:

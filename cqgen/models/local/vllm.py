@@ -15,14 +15,21 @@ from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
 from cqgen.models.local.architecture import adapts_text_model_alone, load_config
 from cqgen.models.local.chat import Chat
+from cqgen.models.private.vllm import engine_dead_error, shut_down
 from cqgen.models.spec import ModelSpec
 
-QUIET = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
-"""The environment that turns vLLM's usage statistics off."""
+STRUCTURED_OUTPUTS = {"backend": "xgrammar", "disable_any_whitespace": True}
+"""With free whitespace, a small model can spend its whole budget on blanks."""
 
 _LORA_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _CHUNK = 512
 """Requests handed over at once: enough to fill a GPU, and all that an interruption can lose."""
+
+
+def quiet_variables() -> dict[str, str]:
+    """Return the environment variables that turn vLLM's usage statistics off, and its log down."""
+    level = os.environ.get("VLLM_LOGGING_LEVEL", "WARNING")
+    return {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "VLLM_LOGGING_LEVEL": level}
 
 
 def require_vllm() -> None:
@@ -51,27 +58,23 @@ def check_adapter_for_vllm(spec: ModelSpec) -> None:
         )
 
 
-class VllmBackend:
-    halted = False
-
-    def __init__(self, spec: ModelSpec) -> None:
+class VllmBackend(runtime.LazyBackend):
+    def __init__(self, spec: ModelSpec, folder: Path | None = None) -> None:
+        super().__init__(spec, folder)
         require_vllm()
-        os.environ.update(QUIET)
-        os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+        os.environ.update(quiet_variables())
         # A forked engine would inherit this process's CUDA state and threads.
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
-        self._spec = spec
 
     def identity(self) -> dict[str, Any]:
         placement = {"gpu_memory_utilization", "tensor_parallel_size", "max_model_len", "max_num_seqs"}
         engine = {key: value for key, value in self._spec.engine.items() if key not in placement}
-        return runtime.identity(self._spec) | {"engine": engine}
+        return super().identity() | {"engine": engine}
 
     def close(self) -> None:
-        if engine := self.__dict__.pop("_engine", None):
-            engine.llm_engine.engine_core.shutdown()
-            del engine
-            runtime.free_memory()
+        if "_model" in vars(self):
+            shut_down(self._model)
+        super().close()
 
     def generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
         from vllm import SamplingParams
@@ -119,7 +122,7 @@ class VllmBackend:
             outputs = self._run(prompts, [_one_token(ids) for ids in labels])
             for (_, question), prompt, ids, output in zip(chunk, prompts, labels, outputs, strict=True):
                 if output is None:
-                    yield Scores(question.id, [None] * len(ids), "too_long")
+                    yield question.unscored("too_long")
                 else:
                     logprobs = [output.logprobs[0][token].logprob for token in ids]
                     if any(map(math.isnan, logprobs)):
@@ -128,18 +131,16 @@ class VllmBackend:
 
     def _run(self, prompts: list[list[int]], sampling: list[Any]) -> list[Any]:
         """Each prompt's output; None where it does not fit the context."""
-        from vllm.v1.engine.exceptions import EngineDeadError
-
-        context = self._engine.llm_engine.model_config.max_model_len
+        context = self._model.model_config.max_model_len
         fitting = [n for n, prompt in enumerate(prompts) if len(prompt) + sampling[n].max_tokens <= context]
         try:
-            results = self._engine.generate(
+            results = self._model.generate(
                 [{"prompt_token_ids": prompts[n]} for n in fitting],
                 [sampling[n] for n in fitting],
                 lora_request=self._lora,
                 use_tqdm=False,
             )
-        except EngineDeadError as error:
+        except engine_dead_error() as error:
             raise CqgenError(
                 "vLLM's engine died, for the cause logged above. Finished rows are saved."
             ) from error
@@ -163,7 +164,7 @@ class VllmBackend:
         return LoRARequest(content[:12], 1 + int(content[:7], 16), str(self._spec.adapter.resolve()))
 
     @cached_property
-    def _engine(self) -> Any:
+    def _model(self) -> Any:
         from vllm import LLM
 
         spec = self._spec
@@ -175,8 +176,7 @@ class VllmBackend:
             "language_model_only": True,
             "load_format": "safetensors",
             "max_logprobs": 32,
-            # With free whitespace, a small model can spend its whole budget on blanks.
-            "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True},
+            "structured_outputs_config": dict(STRUCTURED_OUTPUTS),
             **runtime.hub_arguments(spec),
         }
         if spec.adapter:
@@ -193,7 +193,7 @@ class VllmBackend:
             if spec.adapter:
                 self._try_adapter(engine)
         except BaseException:
-            engine.llm_engine.engine_core.shutdown()
+            shut_down(engine)
             raise
         return engine
 

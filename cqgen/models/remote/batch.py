@@ -2,20 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from cqgen.console import warn
 from cqgen.errors import InputError, WaitingForBatch
-from cqgen.models.interface import Finish, Reply, Request, Scores, Scoring
+from cqgen.models.interface import Result
 from cqgen.models.remote import cuts, wire
-from cqgen.models.spec import ModelSpec
+from cqgen.store.batches import BATCH
 from cqgen.store.hashing import digest
 from cqgen.store.storage import read_rows, write_rows
-
-Result = TypeVar("Result", Reply, Scores)
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 190_000_000
@@ -23,61 +21,41 @@ MAX_BYTES = 190_000_000
 _SNAPSHOT = r"[-@]20\d\d-?\d\d-?\d\d|-(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|-00\d|[-:]latest"
 
 
-class BatchBackend:
-    halted = False
-
-    def __init__(self, spec: ModelSpec, folder: Path) -> None:
-        self._spec = spec
-        self._folder = folder
+class BatchBackend(wire.ChatBackend):
+    @property
+    def _folder(self) -> Path:
+        assert self._run_folder, "batch files lie in a run's folder"
+        return self._run_folder / BATCH
 
     def identity(self) -> dict[str, Any]:
         return {"backend": "batch", "model": self._spec.target, "extra_body": self._spec.extra_body}
 
-    def close(self) -> None:
-        """Nothing is held open."""
-
-    def generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
-        bodies = {request.id: wire.generation_body(self._spec, request) for request in requests}
-        return self._exchange(bodies, wire.read_reply, lambda key, finish: Reply(key, "", finish))
-
-    def score(self, requests: Sequence[Scoring]) -> Iterator[Scores]:
-        questions = {question.id: question for scoring in requests for question in scoring.questions}
-        bodies = {q.id: wire.scoring_body(self._spec, s.prefix, q) for s in requests for q in s.questions}
-        return self._exchange(
-            bodies,
-            lambda key, body: wire.read_scores(self._spec, questions[key], body),
-            lambda key, finish: Scores(key, [None] * len(questions[key].labels), finish),
-        )
-
-    def _exchange(
-        self,
-        bodies: dict[str, wire.Body],
-        read: Callable[[str, Any], Result],
-        empty: Callable[[str, Finish], Result],
-    ) -> Iterator[Result]:
+    def _exchange(self, calls: Iterable[wire.Call[Result]]) -> Iterator[Result]:
+        asked = {call.id: call for call in calls}
         results: dict[str, Result] = {}
         errors = {}
         first: dict[str, tuple[str, str]] = {}
         # Every file is read to its end first, so that no row comes from a reply that a later line disputes.
         for place, row in chain.from_iterable(map(_reply_rows, self._files("replies"))):
             key = row["custom_id"]
+            call = asked.get(key)
             try:
                 body = _completion_in(row)
                 _refuse_conflict(first, key, place, digest(wire.choice_in(body)))
-                if key in bodies:
+                if call:
                     self._refuse_other_model(body.get("model"), place)
-                    result = read(key, body)
-                    cut = cuts.too_few_tokens(bodies[key], result.prompt_tokens)
+                    result = call.read(body)
+                    cut = cuts.too_few_tokens(call.body, result.prompt_tokens)
                     results[key] = cuts.as_too_long(self._spec, result) if cut else result
             except wire.BadBody as error:
-                if key in bodies and (finish := wire.finish_for_error(str(error), bodies[key])):
+                if call and (finish := wire.finish_for_error(str(error), call.body)):
                     _refuse_conflict(first, key, place, finish)
-                    results[key] = empty(key, finish)
+                    results[key] = call.empty(finish)
                 errors[key] = str(error)
             except RecursionError:
                 raise _damaged(place) from None
         yield from results.values()
-        left = {key: body for key, body in bodies.items() if key not in results}
+        left = {key: call.body for key, call in asked.items() if key not in results}
         if failed := [errors[key] for key in left if key in errors]:
             warn(f"{len(failed)} batch replies are errors and are asked again, such as: {failed[0][:200]}")
         if left and not self.halted:

@@ -2,13 +2,11 @@
 
 import re
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
-from cqgen.models.interface import Reply, Scores, text_of, with_text
+from cqgen.models.interface import Result, Scores, text_of, with_text
 from cqgen.models.remote.wire import Body, prompt_in
 from cqgen.models.spec import ModelSpec
-
-Result = TypeVar("Result", Reply, Scores)
 
 _UNSPACED = (
     (re.compile("[\u3400-\u9fff]+"), 2),  # Han

@@ -4,22 +4,21 @@ import json
 import random
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 import openai
 
 from cqgen.errors import CqgenError, InputError
-from cqgen.models.interface import Failure, Finish, Question, Reply, Request, Scores, Scoring
+from cqgen.models.interface import Failure, Result
 from cqgen.models.remote import cuts, fallbacks, wire
 from cqgen.models.remote.client import api_key, connect, key_variable
 from cqgen.models.remote.delays import retry_after
 from cqgen.models.remote.pool import in_flight
 from cqgen.models.spec import ModelSpec
-
-Result = TypeVar("Result", Reply, Scores)
 
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 120.0
@@ -36,12 +35,9 @@ _NO_SUCH_MODEL = re.compile(
 )
 
 
-class HttpBackend:
-    halted = False
-
-    def __init__(self, spec: ModelSpec, note: Callable[[str], None]) -> None:
-        self._spec = spec
-        self._note = note
+class HttpBackend(wire.ChatBackend):
+    def __init__(self, spec: ModelSpec, folder: Path | None = None) -> None:
+        super().__init__(spec, folder)
         self._key = api_key(spec)
         self._refused: set[str] = set()
         self._reached = False
@@ -57,84 +53,47 @@ class HttpBackend:
             self._client.close()
             self._client = None
 
-    def generate(self, requests: Sequence[Request]) -> Iterator[Reply | Failure]:
-        def one(request: Request, stop: threading.Event) -> Reply | Failure:
-            body = wire.generation_body(self._spec, request)
-            read, empty = partial(wire.read_reply, request.id), partial(Reply, request.id, "")
-            return self._ask(request.id, body, read, empty, stop)
-
-        return self._run(partial(one, request) for request in requests)
-
-    def score(self, requests: Sequence[Scoring]) -> Iterator[Scores | Failure]:
-        def one(prefix: str, question: Question, stop: threading.Event) -> Scores | Failure:
-            body = wire.scoring_body(self._spec, prefix, question)
-            blank: list[float | None] = [None] * len(question.labels)
-            read, empty = partial(wire.read_scores, self._spec, question), partial(Scores, question.id, blank)
-            return self._ask(question.id, body, read, empty, stop)
-
-        return self._run(partial(one, s.prefix, question) for s in requests for question in s.questions)
-
-    def _run(
-        self, jobs: Iterable[Callable[[threading.Event], Result | Failure]]
-    ) -> Iterator[Result | Failure]:
+    def _exchange(self, calls: Iterable[wire.Call[Result]]) -> Iterator[Result | Failure]:
         self._client = self._client or connect(self._spec, self._key)
         failures = 0
 
         def halted() -> bool:
             return self.halted or failures >= _FAILURES_IN_A_ROW
 
+        jobs = (partial(self._ask, call) for call in calls)
         for result in in_flight(jobs, self._spec.concurrency, halted, self._spec.url):
-            if isinstance(result, Failure):
-                failures += 1
-            else:
-                failures = 0
-                for note in result.notes:
-                    self._note(note)
+            failures = failures + 1 if isinstance(result, Failure) else 0
             yield result
 
-    def _ask(
-        self,
-        request_id: str,
-        body: wire.Body,
-        read: Callable[[Any], Result],
-        empty: Callable[[Finish], Result],
-        stop: threading.Event,
-    ) -> Result | Failure:
+    def _ask(self, call: wire.Call[Result], stop: threading.Event) -> Result | Failure:
         """Send a request, and take no answer to a prompt that the server cut."""
-        result = self._send(request_id, body, read, empty, stop)
+        result = self._send(call, stop)
         if isinstance(result, Failure):
             return result
-        cut = cuts.too_few_tokens(body, result.prompt_tokens)
+        cut = cuts.too_few_tokens(call.body, result.prompt_tokens)
         if not cut and cuts.fills_a_context(result.prompt_tokens):
-            longer = self._send(request_id, cuts.padded(body), read, empty, stop)
+            longer = self._send(replace(call, body=cuts.padded(call.body)), stop)
             if isinstance(longer, Failure):
                 return longer
             cut = cuts.did_not_grow(result.prompt_tokens, longer.prompt_tokens)
         return cuts.as_too_long(self._spec, result) if cut else result
 
-    def _send(
-        self,
-        request_id: str,
-        body: wire.Body,
-        read: Callable[[Any], Result],
-        empty: Callable[[Finish], Result],
-        stop: threading.Event,
-    ) -> Result | Failure:
-        """The one retry layer."""
+    def _send(self, call: wire.Call[Result], stop: threading.Event) -> Result | Failure:
+        """Send a request until it is answered or its retries run out. No other layer retries."""
         refused: set[str] = set()
         tries, waited = 0, 0.0
         while True:
             patience = 0.0
             refused |= self._refused
-            sent = fallbacks.without(refused, body)
+            sent = fallbacks.without(refused, call.body)
             delay = FIRST_DELAY * 2 ** min(tries, 10) * random.uniform(1, 1.5)
-            may_grow = fallbacks.NO_ROOM not in refused and fallbacks.may_add_room(self._spec, body)
+            may_grow = fallbacks.NO_ROOM not in refused and fallbacks.may_add_room(self._spec, call.body)
             try:
                 answer = self._post(sent)
                 if may_grow and wire.cut_by_thought(answer):
                     refused.add(fallbacks.NO_ROOM)
                     continue
-                result = read(answer)
+                result = call.read(answer)
             except openai.APIStatusError as error:
                 self._reached = True
                 status, text = error.status_code, error.response.text
@@ -145,14 +104,14 @@ class HttpBackend:
                         continue
                     # A reply cut off at one token is a refusal of that limit.
                     if finish and (finish, field) != ("length", "a one-token limit"):
-                        return empty(finish)
+                        return call.empty(finish)
                     if field and field not in refused:
                         refused.add(field)
                         continue
                 cause = self._quoted(f"HTTP {status}: {text}")
                 self._raise_if_fatal(status, sent, text, cause)
                 if status < 500 and status not in (408, 409, 425, 429):
-                    return Failure(request_id, cause)
+                    return Failure(call.id, cause)
                 delay = max(delay, retry_after(error.response.headers, text))
                 if status == 429 and self._spec.retries:
                     patience = _RATE_LIMIT_PATIENCE
@@ -165,7 +124,7 @@ class HttpBackend:
                 self._raise_if_unreached(tries, cause)
             except (ValueError, RecursionError) as error:
                 if isinstance(error, wire.ErrorBody) and (finish := wire.finish_for_error(str(error), sent)):
-                    return empty(finish)
+                    return call.empty(finish)
                 cause = self._quoted(f"a bad body: {error}")
             else:
                 self._reached = True
@@ -175,7 +134,7 @@ class HttpBackend:
             tries += 1
             delay = min(delay, LONGEST_DELAY)
             if (tries > self._spec.retries and waited >= patience) or stop.wait(delay):
-                return Failure(request_id, cause)
+                return Failure(call.id, cause)
             waited += delay
 
     def _post(self, body: wire.Body) -> Any:

@@ -3,16 +3,24 @@
 import json
 import math
 import re
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic
 
 from cqgen.errors import InputError
 from cqgen.models.interface import (
+    Backend,
+    Failure,
     Finish,
     Messages,
     Question,
     Reply,
     Request,
+    Result,
     Scores,
+    Scoring,
     text_of,
     user,
     with_text,
@@ -52,7 +60,31 @@ class ErrorBody(BadBody):
     """A body that reports an error, whatever its status."""
 
 
-def generation_body(spec: ModelSpec, request: Request) -> Body:
+@dataclass(frozen=True, slots=True)
+class Call(Generic[Result]):
+    """One chat-completions request, and how to make a result of what comes back."""
+
+    id: str
+    body: Body
+    read: Callable[[Any], Result]
+    empty: Callable[[Finish], Result]
+    """Makes the result of a request that ended with no answer."""
+
+
+class ChatBackend(Backend):
+    """Turns both verbs into chat-completions requests. A subclass sends them."""
+
+    @abstractmethod
+    def _exchange(self, calls: Iterable[Call[Result]]) -> Iterator[Result | Failure]: ...
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Reply | Failure]:
+        return self._exchange(_generation_call(self._spec, request) for request in requests)
+
+    def score(self, requests: Sequence[Scoring]) -> Iterator[Scores | Failure]:
+        return self._exchange(_scoring_call(self._spec, s.prefix, q) for s in requests for q in s.questions)
+
+
+def _generation_call(spec: ModelSpec, request: Request) -> Call[Reply]:
     # Every sampling value is sent, because a server's defaults come from the model.
     body: Body = {
         "model": spec.target,
@@ -68,7 +100,8 @@ def generation_body(spec: ModelSpec, request: Request) -> Body:
         if request.attempt:
             # A server may take a schema and ignore it, in which case the model has yet to see it.
             body["messages"] = with_schema_in_words(request.messages, request.schema)
-    return _with_extras(spec, body)
+    read, empty = partial(_read_reply, request.id), partial(Reply, request.id, "")
+    return Call(request.id, _with_extras(spec, body), read, empty)
 
 
 def with_schema_in_words(messages: Messages, schema: dict[str, Any]) -> Messages:
@@ -80,9 +113,10 @@ def with_schema_in_words(messages: Messages, schema: dict[str, Any]) -> Messages
     return [*earlier, with_text(last, text_of(last).removesuffix(words) + words)]
 
 
-def scoring_body(spec: ModelSpec, prefix: str, question: Question) -> Body:
+def _scoring_call(spec: ModelSpec, prefix: str, question: Question) -> Call[Scores]:
     body = {"model": spec.target, "messages": user(prefix + question.text), "max_tokens": 1, "temperature": 0}
-    return _with_extras(spec, body | {"logprobs": True, "top_logprobs": 20})
+    body = _with_extras(spec, body | {"logprobs": True, "top_logprobs": 20})
+    return Call(question.id, body, partial(_read_scores, spec, question), question.unscored)
 
 
 def _with_extras(spec: ModelSpec, body: Body) -> Body:
@@ -115,7 +149,7 @@ def finish_for_error(text: str, sent: Body) -> Finish | None:
     return "refused" if says(_FILTERED) else None
 
 
-def read_reply(request_id: str, body: Any) -> Reply:
+def _read_reply(request_id: str, body: Any) -> Reply:
     choice = choice_in(body)
     message = choice.get("message") or {}
     content = message.get("content") or message.get("refusal") or ""
@@ -134,7 +168,7 @@ def read_reply(request_id: str, body: Any) -> Reply:
 
 def cut_by_thought(body: Any) -> bool:
     """Whether a chat completion's thinking used up the token limit before its answer was complete."""
-    reply = read_reply("", body)
+    reply = _read_reply("", body)
     details = body["usage"].get("completion_tokens_details") if isinstance(body.get("usage"), dict) else None
     thought = bool(reply.reasoning or (isinstance(details, dict) and details.get("reasoning_tokens")))
     if reply.finish == "length":
@@ -143,12 +177,11 @@ def cut_by_thought(body: Any) -> bool:
     return reply.finish == "stop" and thought and not reply.text
 
 
-def read_scores(spec: ModelSpec, question: Question, body: Any) -> Scores:
+def _read_scores(spec: ModelSpec, question: Question, body: Any) -> Scores:
     """A label's probability is the sum over its listed spellings, such as "A" and " A"."""
     choice = choice_in(body)
-    blank: list[float | None] = [None] * len(question.labels)
     if _finish(choice) == "refused":
-        return Scores(question.id, blank, "refused", **_usage(body))
+        return Scores(question.id, [None] * len(question.labels), "refused", **_usage(body))
     if not choice.get("logprobs"):
         raise no_logprobs(spec)
     spellings: dict[str, list[float]] = {}

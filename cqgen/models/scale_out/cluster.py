@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cqgen.console import note, warn
 from cqgen.errors import InputError
-from cqgen.models.interface import Reply, Request, Scores, Scoring
+from cqgen.models.interface import Backend, Reply, Request, Scores, Scoring
 from cqgen.models.local.prefixes import by_story
 from cqgen.models.scale_out.connection import connected, require_ray
 from cqgen.models.scale_out.placement import Placement, place
@@ -70,10 +70,9 @@ class Cluster:
             stream.close()
 
 
-class RayBackend:
-    halted = False
-
+class RayBackend(Backend):
     def __init__(self, cluster: Cluster, role: str) -> None:
+        super().__init__(cluster.specs[role])
         self._cluster = cluster
         self._role = role
         self._identity: dict[str, Any] = {}
@@ -101,7 +100,7 @@ class RayBackend:
 
     def _parts(self, stories: Sequence[list[T]]) -> Iterator[list[T]]:
         placement = self._cluster.placement
-        most = _LARGEST_JOB if placement.gpus else self._cluster.specs[self._role].batch_size
+        most = _LARGEST_JOB if placement.gpus else self._spec.batch_size
         return parts(stories, min(most, math.ceil(sum(map(len, stories)) / placement.workers)))
 
     def _results(self, jobs: Iterable[Job]) -> Iterator[Any]:
@@ -136,10 +135,10 @@ def parts(stories: Iterable[list[T]], size: int) -> Iterator[list[T]]:
 @contextmanager
 def open_cluster(settings: RaySettings | None, specs: Mapping[str, ModelSpec]) -> Iterator[Cluster | None]:
     """The cluster for a stage's in-process models, by role; None if there is nothing to put on one."""
-    own = {role: spec for role, spec in specs.items() if spec.in_process}
+    own = {role: spec for role, spec in specs.items() if spec.can("load_weights")}
     if settings:
         require_ray()
-        for name in dict.fromkeys(spec.name for spec in specs.values() if not spec.in_process):
+        for name in dict.fromkeys(spec.name for role, spec in specs.items() if role not in own):
             warn(f"{name} has no engine to put on Ray, and is asked from this process as without --ray.")
     with ExitStack() as stack:
         yield Cluster(settings, own, stack) if settings and own else None

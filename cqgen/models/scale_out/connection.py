@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.local.runtime import first_line
+from cqgen.models.private.ray import on_loopback
 
 _LOCAL = "local"
 
@@ -29,25 +30,10 @@ def connected(address: str) -> Iterator[None]:
         return
     with ExitStack() as stack:
         if address == _LOCAL:
-            stack.enter_context(_on_loopback())
+            stack.enter_context(on_loopback())
         stack.callback(ray.shutdown)
         try:
             ray.init(address, include_dashboard=False, logging_level=logging.ERROR)
         except Exception as error:  # Ray raises errors of many types, its own among them.
             raise CqgenError(f"cannot use the Ray cluster at {address}: {first_line(error)}") from error
-        yield
-
-
-@contextmanager
-def _on_loopback() -> Iterator[None]:
-    """Ray has no public switch for either of these, so pyproject.toml holds it to one minor version."""
-    from unittest.mock import patch
-
-    with (
-        # Its single-machine mode, which a variable turns on at import and in the processes that it starts.
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        # With statistics and the dashboard off, this process does nothing but probe cloud metadata hosts.
-        patch("ray._private.node.Node.start_api_server"),
-    ):
         yield

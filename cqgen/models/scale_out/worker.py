@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cqgen.errors import CqgenError
-from cqgen.models.backends import in_process_backend
+from cqgen.models.backends import open_backend
 from cqgen.models.interface import Backend
 from cqgen.models.spec import ModelSpec, sharing_the_gpu
 
@@ -44,7 +44,7 @@ class Worker:
         done = Done()
         try:
             if job.role not in self._opened:
-                backend = in_process_backend(self._specs[job.role])
+                backend = open_backend(self._specs[job.role])
                 self._opened[job.role] = backend, backend.identity()
             backend, done.identity = self._opened[job.role]
             done.results.extend(getattr(backend, job.verb)(job.requests))

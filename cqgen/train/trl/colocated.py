@@ -2,24 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
+from unittest.mock import patch
 
-from cqgen.models.local.vllm import QUIET
+from cqgen.models.local.vllm import quiet_variables
+from cqgen.models.private.vllm import shut_down_colocated
 
 
-@contextmanager
-def environment() -> Iterator[None]:
-    """Undo what TRL and vLLM set: a later stage would take their variables for a real launch's."""
-    before = dict(os.environ)
-    os.environ.update(QUIET)
-    os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
-    try:
-        yield
-    finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
+def environment() -> AbstractContextManager[Any]:
+    """Quieten vLLM, and restore the variables afterwards: a later stage would take TRL's for a launcher's."""
+    return patch.dict(os.environ, quiet_variables())
 
 
 @contextmanager
@@ -30,8 +23,4 @@ def released(trainer: Any) -> Iterator[None]:
         yield
     finally:
         if trainer.use_vllm and trainer.vllm_mode == "colocate" and alone:
-            from vllm.distributed.parallel_state import cleanup_dist_env_and_memory
-
-            trainer.vllm_generation.llm.llm_engine.engine_core.shutdown()
-            del trainer.vllm_generation
-            cleanup_dist_env_and_memory()
+            shut_down_colocated(trainer)

@@ -150,7 +150,8 @@ class Rubric(Companion[RubricSettings]):
         if not self.settings.replies:
             return {}
         replies = files.read_replies(self.settings.replies, {item["id"] for item in self.read()})
-        blind = [s.name for role, s in self.settings.judges.items() if s.in_process and role != "drafter"]
+        voters = (spec for role, spec in self.settings.judges.items() if role != "drafter")
+        blind = [spec.name for spec in voters if not spec.can("see_images")]
         if blind and any("image" in replies.get(item["id"], ()) for item in self.items):
             raise InputError(
                 f"{blind[0]} runs in this process, where it cannot be shown an image. "
