@@ -18,7 +18,7 @@ from cqgen.store.runs import open_run
 
 
 def scoring(number: int, row: dict[str, str], spec: ModelSpec) -> Scoring:
-    if spec.prefix == "nli":
+    if spec.can("judge_entailment"):
         question = Question(str(number), f"{row['topic']}.", ("entailment", "contradiction"))
         return Scoring("stance", row["argument"], (question,))
     asked = (

@@ -62,7 +62,7 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
                 task.prepare(run, judges)
             _caution(run, task.notes)
         answers = Answers(run, plan, ask_again)
-        if isinstance(settings, EvalSettings) and settings.model.is_reader:
+        if isinstance(settings, EvalSettings) and settings.model.can("judge_entailment"):
             answers.read(open_reader(models["model"], settings.finder or ModelSpec(name=FINDER), run))
         else:
             answers.collect(models.get("model"), judges)

@@ -68,15 +68,15 @@ class EvalSettings(ScalableSettings):
 
     @model_validator(mode="after")
     def _tasks_can_run(self) -> Self:
-        if self.judge and self.judge.is_reader:
+        if self.judge and not self.judge.can("write_text"):
             raise ValueError("an nli: model cannot be the judge; name a chat model")
-        if self.finder and not self.model.is_reader:
+        if self.finder and not self.model.can("judge_entailment"):
             raise ValueError("finder is for an nli: model")
         if self.word_labels and (self.chosen_mode == "reason" or self.shots or self.every_order):
             raise ValueError(
                 "word_labels asks for one word: use --mode score or direct, with no other AD option"
             )
-        if self.model.is_reader:
+        if self.model.can("judge_entailment"):
             able = [task for task in TASKS if task_class(task).has_reader]
             if other := next((task for task in self.tasks if task not in able), None):
                 raise ValueError(
@@ -97,4 +97,4 @@ class EvalSettings(ScalableSettings):
 
     @property
     def chosen_mode(self) -> Mode:
-        return self.mode or ("score" if self.model.in_process else "reason")
+        return self.mode or ("score" if self.model.can("score_exactly") else "reason")

@@ -25,13 +25,13 @@ def in_chunks(
 
     An interruption loses no reply, since each is cached as it arrives.
     """
-    served = [_AHEAD * model.concurrency for model in models if model.prefix == "openai"]
+    served = [_AHEAD * model.concurrency for model in models if model.can("call_server")]
     if len(served) == len(models):
         # A server needs no batches, so each item goes at its own pace and waits for no other's reply.
         with one_display():
             interleave(([item] for item in items), work, save, max(served))
         return
     # Each wave through batch files is a wait, so those runs take all their items at once.
-    size = max([size, *served, *(len(items) for model in models if model.prefix == "batch")])
+    size = max([size, *served, *(len(items) for model in models if model.can("answer_later"))])
     for start in range(0, len(items), size):
         save(work(items[start : start + size]))

@@ -53,7 +53,7 @@ def _method(settings: GenerateSettings, cluster: Cluster | None) -> str:
         raise InputError(f"the method `turns` writes English alone. For {settings.language!r}, use `whole`.")
     if settings.method != "auto":
         return settings.method
-    if not english or settings.writer.kind != "hf":
+    if not english or not settings.writer.can("load_weights") or settings.writer.can("reserve_gpu"):
         return "whole"
     on_cpu = not cluster.placement.gpus if cluster else runtime.device() == "cpu"
     return "turns" if on_cpu else "whole"
@@ -73,7 +73,7 @@ def _usable(settings: GenerateSettings, notes: list[str]) -> list[Statement]:
     left = [statement for statement in statements if statement.statement not in taken]
     if taken:
         notes.append(f"{len(taken)} statements occur in {', '.join(settings.exclude)}, and are left out.")
-    if settings.checker.is_reader:
+    if settings.checker.can("judge_entailment"):
         readable = [statement for statement in left if can_confirm(statement)]
         if len(readable) < len(left):
             unread = [statement.statement for statement in left if not can_confirm(statement)]

@@ -49,7 +49,11 @@ def preview(settings: GenerateSettings) -> str:
             f"about {sum(role.prompt_tokens for role in roles):,.0f} prompt tokens "
             f"and at most {sum(role.reply_tokens for role in roles):,.0f} reply tokens"
         )
-    free = "\n  The nli: checker runs locally, and is not counted." if settings.checker.is_reader else ""
+    free = (
+        "\n  The nli: checker runs locally, and is not counted."
+        if settings.checker.can("judge_entailment")
+        else ""
+    )
     return "\n\n".join(
         [*shown, *prepared.notes, f"Estimate for {settings.stories} stories:\n" + "\n".join(estimates) + free]
     )
@@ -83,7 +87,7 @@ def _requests(one: Plan, prompts: Prompts, settings: GenerateSettings) -> dict[s
         ask = Lines(prompts, settings)
         lines = [request for value in one.values for request in ask.candidates(story.id, "write", value)]
         frame = [*ask.small_talk(one), *ask.openers(one).values()]
-        if not settings.checker.is_reader:
+        if not settings.checker.can("judge_entailment"):
             line = trial("trial", "(a candidate line)", one.values[0])
             lines += [check_request(line, step, 0, prompts) for step in ("check", "blind")] * len(lines)
             frame += [check_request(line, "check", 0, prompts)] * len(one.devices)
@@ -93,7 +97,7 @@ def _requests(one: Plan, prompts: Prompts, settings: GenerateSettings) -> dict[s
         twin = story.model_copy(update={"values": one.twin_values or one.values})
         for step, target in (("repair", story), ("twin", twin)):
             steps[step] = [revise_request(step, 0, _revision(one, target), prompts, settings)]
-    if not settings.checker.is_reader:
+    if not settings.checker.can("judge_entailment"):
         steps |= {step: [check_request(story, step, 0, prompts)] for step in ("check", "blind")}
     return steps
 

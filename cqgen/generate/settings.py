@@ -37,7 +37,7 @@ class CheckerSettings(StageSettings):
             default = cls.model_fields[role].default if role in cls.model_fields else None
             if role == "checker" and cls.writer_may_check:
                 writer = ModelSpec.model_validate(data["writer"])
-                default = default if writer.in_process else writer
+                default = default if writer.can("load_weights") else writer
             given = data.get(role, {})
             if default and isinstance(given, dict) and "name" not in given:
                 data[role] = default.model_dump(exclude_defaults=True) | given
@@ -103,6 +103,6 @@ class GenerateSettings(CheckerSettings, ScalableSettings):
     def _parts_agree(self) -> Self:
         if self.words[0] > self.words[1]:
             raise ValueError(f"words runs from the least to the most, not {list(self.words)}")
-        if self.writer.is_reader:
+        if not self.writer.can("write_text"):
             raise ValueError("an nli: model can check stories but not write them")
         return self

@@ -36,7 +36,7 @@ class Device:
     def for_model(cls, spec: ModelSpec) -> Self:
         """The device to plan for: this one, or an 80 GB card for a `vllm:` model where there is no GPU."""
         here = cls.here()
-        return cls(True, _LARGE_CARD_GIB * GIB) if spec.prefix == "vllm" and not here.gpu else here
+        return cls(True, _LARGE_CARD_GIB * GIB) if not here.gpu and spec.can("reserve_gpu") else here
 
     @property
     def overhead(self) -> float:
@@ -70,7 +70,7 @@ class Size:
         body = _empty(config, spec)
         embeddings = body.get_input_embeddings().weight.numel()
         inner = body.num_parameters() - embeddings
-        own_head = not (spec.is_reader or getattr(config, "tie_word_embeddings", True))
+        own_head = spec.can("write_text") and not getattr(config, "tie_word_embeddings", True)
         if bits := _stored_bits(config):
             quantised = inner
         else:
@@ -86,7 +86,7 @@ class Size:
             queries=heads * head,
             keys=(getattr(text, "num_key_value_heads", None) or heads) * head,
             mlp=_mlp_width(text),
-            vocabulary=0 if spec.is_reader else text.vocab_size,
+            vocabulary=text.vocab_size if spec.can("write_text") else 0,
         )
 
     def cache(self, tokens: float) -> float:

@@ -17,6 +17,6 @@ def forecast_training(settings: SftSettings | GrpoSettings, device: Device | Non
     if isinstance(settings, GrpoSettings):
         return grpo_trainer.forecast(grpo.job_of(settings, Path()), settings, budget)
     job = sft.job_of(settings, Path())
-    if settings.model.is_reader:
+    if settings.model.can("judge_entailment"):
         return reader_trainer.forecast(settings, sft.lessons(job.corpus, settings.seed), budget)
     return sft_trainer.forecast(job, settings, budget)

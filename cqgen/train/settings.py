@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from cqgen.errors import CqgenError
 from cqgen.models.scale_out.settings import ScalableSettings
-from cqgen.models.spec import ModelSpec, names_a_reader
+from cqgen.models.spec import ModelSpec, model_can
 from cqgen.settings import Flag, Free, Limit, OneOrMore, Source, StageSettings, Stories, listed
 from cqgen.tasks import DEFAULT_TASKS, TrainedTask
 from cqgen.tasks.distractors import Distractors
@@ -69,7 +69,7 @@ class DistillSettings(ScalableSettings):
     @field_validator("teacher")
     @classmethod
     def _writes_text(cls, teacher: ModelSpec) -> ModelSpec:
-        if teacher.is_reader:
+        if not teacher.can("write_text"):
             raise ValueError("an nli: model writes no traces; name a chat model as the teacher")
         return teacher
 
@@ -131,8 +131,8 @@ class TrainSettings(StageSettings):
     @field_validator("model")
     @classmethod
     def _has_weights(cls, model: ModelSpec) -> ModelSpec:
-        if model.prefix not in (None, "hf", "vllm", "nli"):
-            raise ValueError(f"{model.prefix}: models cannot be trained; give a hub name or a model folder")
+        if not model.can("load_weights"):
+            raise ValueError(f"{model.name} cannot be trained; give a hub name or a model folder")
         return model
 
 
@@ -153,7 +153,7 @@ class SftSettings(TrainSettings):
     def _defaults_for_a_reader(cls, data: Any) -> Any:
         """Give an nli: model its own defaults, and refuse what it cannot do: it learns from labels alone."""
         model = data.get("model") if isinstance(data, Mapping) else None
-        if not model or not names_a_reader(model):
+        if not model_can(model, "judge_entailment"):
             return data
         for key, only in _READER_ONLY.items():
             if data.get(key, only) != only:
@@ -201,6 +201,6 @@ class GrpoSettings(TrainSettings):
     @field_validator("model")
     @classmethod
     def _writes_text(cls, model: ModelSpec) -> ModelSpec:
-        if model.is_reader:
+        if not model.can("write_text"):
             raise ValueError("an nli: model writes no replies for GRPO to reward; use `cqgen train sft`")
         return model

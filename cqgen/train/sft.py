@@ -16,7 +16,7 @@ def train_sft(settings: SftSettings, out: Path) -> Path:
     """Train, resume or find the finished adapter, and return its folder."""
     job = job_of(settings, out)
     inputs = {"data": job.corpus.digest(), "validation": job.validation.digest()}
-    if settings.model.is_reader:
+    if settings.model.can("judge_entailment"):
         return _train_reader(job, settings, inputs)
 
     def train() -> None:

@@ -23,7 +23,7 @@ def open_checker(
     settings: CheckerSettings, run: Run, prompts: Prompts, cluster: Cluster | None = None
 ) -> Iterator[Checker]:
     with open_model(settings.checker, run, "checker", settings.seed, cluster) as model:
-        if settings.checker.is_reader:
+        if settings.checker.can("judge_entailment"):
             yield ReaderChecker(open_reader(model, settings.finder, run))
         else:
             yield ChatChecker(model, prompts)

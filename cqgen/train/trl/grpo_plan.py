@@ -38,7 +38,8 @@ class Plan:
 
 def uses_vllm(settings: GrpoSettings) -> bool:
     """By default not with 4-bit weights, since vLLM would hold them at full size."""
-    return bool(settings.trainer.get("use_vllm", settings.model.kind == "vllm" and not settings.quantize))
+    default = settings.model.can("sample_rollouts") and not settings.quantize
+    return bool(settings.trainer.get("use_vllm", default))
 
 
 def reply_limit(settings: GrpoSettings, mode: str) -> int:

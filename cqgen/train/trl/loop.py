@@ -142,7 +142,7 @@ def deliver(
             "kind": job.kind,
             "base": {"model": student["model"], "revision": student["revision"]},
             "mode": job.mode,
-            "reader": job.settings.model.is_reader,
+            "reader": job.settings.model.can("judge_entailment"),
             "word_labels": job.settings.word_labels,
             "data": list(job.sources),
             "data_hash": job.corpus.digest(),

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
+from cqgen.models.private.transformers import attention_of
+
 ATTENTION = "grouped_sdpa"
 _FEW_QUERIES = 32
 _BLOCK = 256
@@ -14,7 +16,7 @@ def install(model: Any) -> None:
     from transformers import AttentionInterface, AttentionMaskInterface
     from transformers.masking_utils import sdpa_mask
 
-    plain = model.config._attn_implementation == "sdpa" and model.is_backend_compatible()
+    plain = attention_of(model) == "sdpa" and model.is_backend_compatible()
     if plain and model.device.type == "cpu":
         AttentionInterface.register(ATTENTION, _attend)
         AttentionMaskInterface.register(ATTENTION, sdpa_mask)
