@@ -26,21 +26,15 @@ from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
 from cqgen.models.local.architecture import load_config
 from cqgen.models.local.chat import Chat
+from cqgen.models.memory import GIB
 from cqgen.prompts import Prompts
 from cqgen.train.data.corpus import has_traces
 from cqgen.train.settings import GrpoSettings, SftSettings, TrainSettings
 
 PROBE = Request("probe", "preflight", user("Reply with the word OK."), max_tokens=16)
-_GIB = 2**30
-_ROOM_TO_WORK = _GIB // 2
+_ROOM_TO_WORK = GIB // 2
 _BYTES_A_STORY = 200_000
 """Generous allowances for checkpoints and reports, and for a story's drafts, traces and predictions."""
-
-
-def check_inputs(stages: Stages, out: Path) -> None:
-    """Read every input file that exists already. Raises InputError for the first that is wrong."""
-    for part in stages.parts:
-        _check_inputs(part, out)
 
 
 def check_stages(stages: Sequence[Stage], out: Path) -> None:
@@ -170,12 +164,13 @@ def _check_disk(out: Path, results: int, downloads: int) -> None:
         by_disk[disk := folder.stat().st_dev] += size
         if (free := shutil.disk_usage(folder).free) < by_disk[disk]:
             raise InputError(
-                f"the disk of {folder} has {free / _GIB:.1f} GiB free, and this run needs about "
-                f"{by_disk[disk] / _GIB:.1f} GiB there. Free some, or move --out or HF_HOME to another disk."
+                f"the disk of {folder} has {free / GIB:.1f} GiB free, and this run needs about "
+                f"{by_disk[disk] / GIB:.1f} GiB there. Free some, or move --out or HF_HOME to another disk."
             )
 
 
-def _check_inputs(stages: Stages, out: Path) -> None:
+def check_inputs(stages: Stages, out: Path) -> None:
+    """Read every input file that exists already. Raises InputError for the first that is wrong."""
     sources = [stages.eval.stories]
     if stages.generate:
         planned = {plan.split for plan in prepare(stages.generate).plans}
@@ -204,3 +199,5 @@ def _check_inputs(stages: Stages, out: Path) -> None:
         Prompts(stage.prompts if stage else None)
     for benchmark in stages.side_effects:
         plan_for(benchmark)
+    if stages.reader:
+        check_inputs(stages.reader, out)

@@ -78,11 +78,6 @@ class Stages:
     reader: "Stages | None" = None
     """The reader's own `sft` and `eval`."""
 
-    @property
-    def parts(self) -> list["Stages"]:
-        """Itself, and the reader's stages if there are any."""
-        return [self, *filter(None, [self.reader])]
-
 
 def read_config(config: str | Path, within: tuple[Path, ...] = ()) -> Section:
     """A built-in config by name, or a file, laid over whatever it `extends`."""

@@ -93,11 +93,9 @@ def _subsets(stages: Stages) -> list[str]:
     if stages.reader:
         limited |= {"reader.sft": stages.reader.sft, "reader.eval": stages.reader.eval}
     sizes = [f"{name} {stage.limit}" for name, stage in limited.items() if stage and stage.limit]
-    return (
-        [f"Some stages use a seeded subset, of at most this many stories: {', '.join(sizes)}."]
-        if sizes
-        else []
-    )
+    if not sizes:
+        return []
+    return [f"Some stages use a seeded subset, of at most this many stories: {', '.join(sizes)}."]
 
 
 def _adapted(settings: S, adapter: Path | None) -> S:

@@ -8,7 +8,7 @@ from cqgen.models.interface import Reply, Scores
 from cqgen.models.spec import ModelSpec
 from cqgen.store.runs import Run
 
-_CHARACTERS_A_TOKEN = 4
+CHARACTERS_A_TOKEN = 4
 
 
 class Meter:
@@ -41,7 +41,7 @@ class Meter:
         }
         if not result.prompt_tokens:
             said = len(result.text) + len(result.reasoning or "") if isinstance(result, Reply) else 0
-            call["estimated_tokens"] = 1 + (characters + said) // _CHARACTERS_A_TOKEN
+            call["estimated_tokens"] = 1 + (characters + said) // CHARACTERS_A_TOKEN
         self._run.calls.append(call)
         self._spent += _cost(call)
         if self.exhausted:

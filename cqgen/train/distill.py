@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cqgen.console import warn
 from cqgen.data.source_splits import take_split
 from cqgen.data.stories import load_stories, take
 from cqgen.domain.records import Trace
@@ -45,8 +44,7 @@ def distill(settings: DistillSettings, out: Path) -> dict[str, Any]:
         inputs |= task.hashes([question.row for question in questions if question.task is task])
     with open_run(out, "distill", settings, inputs) as run:
         for message in notes:
-            warn(message)
-            run.note(message)
+            run.warn(message)
         traces, rejected = run.rows("traces.jsonl"), run.rows("rejected.jsonl")
         _collect(run, settings, questions, traces, rejected)
         write_rows(out / "stories.jsonl", stories)
@@ -138,10 +136,6 @@ def _note_gaps(run: Run, summary: dict[str, Any]) -> None:
     lost = [repr(name) for name, counts in summary["by_attitude"].items() if not counts["kept"]]
     if not summary["kept"]:
         reasons = ", ".join(f"{count} {reason}" for reason, count in summary["rejected"].items())
-        message = f"No trace was kept ({reasons}). See rejected.jsonl; try a stronger teacher."
+        run.warn(f"No trace was kept ({reasons}). See rejected.jsonl; try a stronger teacher.")
     elif lost:
-        message = f"No trace was kept for the attitudes {', '.join(lost)}: a student will never see them."
-    else:
-        return
-    warn(message)
-    run.note(message)
+        run.warn(f"No trace was kept for the attitudes {', '.join(lost)}: a student will never see them.")

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cqgen.console import warn
 from cqgen.errors import CqgenError
 from cqgen.models.local import runtime
 from cqgen.report.render.html import write_report
@@ -40,8 +39,7 @@ class Job:
 
     def note(self, message: str) -> None:
         if self.run:
-            warn(message)
-            self.run.note(message)
+            self.run.warn(message)
 
 
 def carry_out(job: Job, inputs: Mapping[str, str], train: Callable[[], None]) -> Path:
@@ -71,7 +69,9 @@ def _in_run_folder(job: Job, inputs: Mapping[str, str], train: Callable[[], None
             identity = runtime.identity(job.settings.model) | {"backend": "hf"}
             job.run = stack.enter_context(open_run(job.out, job.kind, job.settings, inputs))
             job.run.use_model("student", identity)
-        _meet()
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            # The others go on only once the first process has accepted the folder.
+            process_state().wait_for_everyone()
         if (job.out / NO_SIGNAL).exists():
             raise NoSignal((job.out / NO_SIGNAL).read_text())
         if not _finished(job.out):
@@ -86,12 +86,6 @@ def process_state() -> Any:
     from accelerate import PartialState
 
     return PartialState(cpu=runtime.device() == "cpu")
-
-
-def _meet() -> None:
-    """The others go on only once the first process has accepted the folder."""
-    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        process_state().wait_for_everyone()
 
 
 def _finished(out: Path) -> bool:

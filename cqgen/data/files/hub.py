@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cqgen.data.files.tables import Columns, Names, Row, read_rows
@@ -29,6 +31,19 @@ def is_hub_name(source: str) -> bool:
     )
 
 
+@contextmanager
+def hub_errors(source: str, to_check: str = "the name") -> Iterator[None]:
+    """Turn any failure to load `source` from the hub into an InputError that says what to check."""
+    try:
+        yield
+    except Exception as error:  # The hub, the network and each file format fail in their own ways.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{source}: no such file, and no data set of that name could be loaded from the hub ({cause}); "
+            f"check {to_check} and the connection, or download it and give its path"
+        ) from None
+
+
 def source_rows(source: str, required: Names, optional: Names = ()) -> list[Row]:
     """Read the rows of a file or of a hub data set. A data set with several splits needs `:split`."""
     if not is_hub_name(source):
@@ -37,20 +52,13 @@ def source_rows(source: str, required: Names, optional: Names = ()) -> list[Row]
     import datasets
 
     name, _, split = source.partition(":")
-    try:
+    with hub_errors(source):
         splits = datasets.load_dataset(name)
-    except Exception as error:  # The hub, the network and each file format fail in their own ways.
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"{source}: no such file, and no data set of that name could be loaded from the hub ({cause}); "
-            "check the name and the connection, or download it and give its path"
-        ) from None
     if not split and len(splits) == 1:
         (split,) = splits
     if split not in splits:
         raise InputError(f"{source}: name one of its splits: {', '.join(f'{name}:{s}' for s in splits)}")
-    columns = Columns(required, optional)
-    rows = [columns.row(source, f"row {n}", record) for n, record in enumerate(splits[split], 1)]
+    rows = Columns(required, optional).rows(source, splits[split])
     if not rows:
         raise InputError(f"{source} has no rows; name another split")
     return rows

@@ -126,6 +126,10 @@ class Columns:
             keys, names = self._last = list(map(repr, record)), self.rename(record, where)
         return Row(source, place, dict(zip(names, record.values(), strict=True)))
 
+    def rows(self, source: str, records: Iterable[Any]) -> list[Row]:
+        """Make a row from each record of a source that has no lines."""
+        return [self.row(source, f"row {n}", record) for n, record in enumerate(records, 1)]
+
     def lacking(self, names: Sequence[Any], kind: str) -> str:
         """Word the error for required columns that are not among `names`."""
         missing = " or ".join(repr(name) for name in self.required if name not in self.found_in(names))
@@ -317,4 +321,4 @@ def _parquet_rows(data: bytes, path: Path, columns: Columns) -> list[Row]:
         records = file.read().to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file ({error}); fetch it again") from None
-    return [columns.row(str(path), f"row {n}", record) for n, record in enumerate(records, 1)]
+    return columns.rows(str(path), records)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cqgen.console import note, warn
+from cqgen.console import note
 from cqgen.errors import InputError
 from cqgen.eval import cautions
 from cqgen.eval.answers import CONTROLS, PREDICTIONS, grade
@@ -52,12 +52,10 @@ def regrade(source: Path, out: Path) -> dict[str, Any]:
         run.note(summary)
         for kind, before, after in (("items", old.rows, rows), ("controls", wanted, controls)):
             if lost := _lost_readings(before, after):
-                message = (
+                run.warn(
                     f"{lost} of {len(after)} {kind} had an answer in {source} and now have no clear one, so "
                     "they count as wrong. To have them asked again, repeat `cqgen eval` with a new --out."
                 )
-                warn(message)
-                run.note(message)
         if old.stories:
             write_rows(out / STORIES, old.stories)
         write_rows(out / PREDICTIONS, rows)

@@ -48,7 +48,7 @@ def verdict(
 
 
 def _unbeaten(metric: str, after: Mapping[str, float], controls: Mapping[str, Any]) -> Iterator[str]:
-    """Says so if the score does not beat chance beyond noise; failing that, if it does not beat a control."""
+    """Yield a doubt if the score does not clearly beat chance, or else the best control."""
     unbeaten = {}
     for name in _CONTROLS:
         control = controls.get(name, {})
@@ -63,7 +63,7 @@ def _unbeaten(metric: str, after: Mapping[str, float], controls: Mapping[str, An
 
 
 def _format(change: float, gain: Mapping[str, Any] | None) -> Iterator[str]:
-    """Says how much of the change came from replies that were not readable in both runs, if any did."""
+    """Yield how much of the change came from replies that were not readable in both runs, if any did."""
     if not gain or not change:
         return
     sign, kind = (1, "gain") if change > 0 else (-1, "loss")

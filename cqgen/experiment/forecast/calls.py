@@ -27,13 +27,13 @@ from cqgen.generate.settings import GenerateSettings
 from cqgen.models import ModelSpec
 from cqgen.models.local.chat import Chat
 from cqgen.models.remote.wire import Body, prompt_in
+from cqgen.models.usage import CHARACTERS_A_TOKEN
 from cqgen.store.batches import BATCH
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import read_rows, write_rows
 from cqgen.train.distill import distill
 from cqgen.train.settings import DistillSettings
 
-_CHARACTERS_A_TOKEN = 4
 _TOKENIZED = 400
 """The most prompts of one role that are tokenized. The others are taken to be like those."""
 _JUDGED_STEPS = ("ve", "msqa", "rubric")
@@ -156,7 +156,7 @@ def _stand_in_reply(key: str) -> dict[str, Any] | None:
 def _count(spec: ModelSpec, bodies: Sequence[Body]) -> Calls:
     sizes = [len(prompt_in(body)) for body in bodies]
     limits = [body.get("max_completion_tokens") or body.get("max_tokens", 0) for body in bodies]
-    tokens, exact = [size / _CHARACTERS_A_TOKEN for size in sizes], False
+    tokens, exact = [size / CHARACTERS_A_TOKEN for size in sizes], False
     if chat := _chat_of(spec):
         exact = len(bodies) <= _TOKENIZED
         sample = bodies if exact else rng_for("forecast").sample(list(bodies), _TOKENIZED)

@@ -86,12 +86,12 @@ def _of_experiment(
         )
     unreadable = _unreadable(left, notes)
     found: list[StageForecast] = []
+    by_settings: dict[int, StageForecast] = {}
     for stage in left:
-        # Before and after differ only in the adapter.
-        same = next(
-            (done for done, its in zip(found, left, strict=False) if its.settings is stage.settings), None
-        )
-        one = replace(same, name=stage.name) if same else _of_stage(stage, unreadable, device)
+        # Before and after have the same settings, and differ only in the adapter.
+        if id(stage.settings) not in by_settings:
+            by_settings[id(stage.settings)] = _of_stage(stage, unreadable, device)
+        one = replace(by_settings[id(stage.settings)], name=stage.name)
         source = Path(str(getattr(stage.settings, "stories", "")))
         found.append(_as_estimate(one) if any(map(source.is_relative_to, stood_in.values())) else one)
     return Forecast(found, notes)

@@ -1,12 +1,15 @@
-"""Whether an adapter belongs on a model. PEFT and vLLM both load one that matches only in part."""
+"""Checking and loading a saved adapter. PEFT and vLLM would both load one that fits only in part."""
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 from cqgen.console import warn
 from cqgen.errors import InputError
+from cqgen.models.interface import user
 from cqgen.models.local import runtime
 from cqgen.models.local.architecture import auto_class, load_config
+from cqgen.models.local.chat import Chat
 from cqgen.models.spec import ModelSpec
 
 Shapes = dict[str, tuple[int, ...]]
@@ -25,16 +28,16 @@ def check_adapter(spec: ModelSpec) -> None:
         weights = load_file(spec.adapter / "adapter_model.safetensors")
         needed, allowed = _places(spec)
     except (OSError, KeyError, TypeError, ValueError, SafetensorError) as error:
-        raise misfit(spec, runtime.first_line(error)) from error
+        raise _does_not_fit(spec, runtime.first_line(error)) from error
     for name, weight in weights.items():
         if name not in allowed:
-            raise misfit(spec, f"the model has no place for {name}")
+            raise _does_not_fit(spec, f"the model has no place for {name}")
         if tuple(weight.shape) != allowed[name]:
-            raise misfit(spec, f"{name} has the shape {tuple(weight.shape)}, not {allowed[name]}")
+            raise _does_not_fit(spec, f"{name} has the shape {tuple(weight.shape)}, not {allowed[name]}")
         if not weight.isfinite().all():
             raise InputError(f"the adapter {spec.adapter} holds NaN or infinite weights. Train it again.")
     if missing := sorted(needed.keys() - weights.keys()):
-        raise misfit(spec, f"it lacks {len(missing)} of {len(needed)} weights, such as {missing[0]}")
+        raise _does_not_fit(spec, f"it lacks {len(missing)} of {len(needed)} weights, such as {missing[0]}")
     # A classifier's head is saved whole, trained or not, so it shows nothing.
     classifier = spec.can("judge_entailment")
     telling = (name for name in weights if ".lora_A." not in name and (".lora_" in name or not classifier))
@@ -42,7 +45,30 @@ def check_adapter(spec: ModelSpec) -> None:
         raise runtime.inert_adapter(spec)
 
 
-def misfit(spec: ModelSpec, cause: str) -> InputError:
+def load_adapter(base: Any, spec: ModelSpec, chat: Chat, trainable: bool = False) -> Any:
+    """Put `spec.adapter` on a language model. Raises InputError if that leaves its output unchanged."""
+    from peft import PeftModel
+
+    before = trial_logits(base, chat)
+    try:
+        model = PeftModel.from_pretrained(base, str(spec.adapter), is_trainable=trainable)
+    except (RuntimeError, ValueError) as error:
+        raise _does_not_fit(spec, runtime.first_line(error)) from error
+    if trial_logits(model, chat).equal(before):
+        raise runtime.inert_adapter(spec)
+    return model
+
+
+def trial_logits(model: Any, chat: Chat) -> Any:
+    """Return the logits at each token of a fixed prompt. Leaves the model in eval mode."""
+    import torch
+
+    ids = torch.tensor([chat.prompt_ids(user("Hello"))], device=model.device)
+    with torch.no_grad():
+        return model.eval()(input_ids=ids).logits[0].float()
+
+
+def _does_not_fit(spec: ModelSpec, cause: str) -> InputError:
     return InputError(
         f"the adapter {spec.adapter} does not fit {spec.target}: {cause.rstrip('.')}. "
         "Give the model that it was trained on."

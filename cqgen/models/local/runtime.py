@@ -2,6 +2,7 @@
 
 import gc
 import os
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -154,13 +155,10 @@ def _remembered_digest(file: Path) -> str:
     """Hashing gigabytes takes a while, so it is done once for each state of a file."""
     stat = file.stat()
     key = "file-" + digest(str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    cache = Cache()
-    try:
+    with closing(Cache()) as cache:
         if not (known := cache.get(key)):
             cache.put(key, known := file_digest(file))
         return str(known)
-    finally:
-        cache.close()
 
 
 class LazyBackend(Backend):

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from cqgen.errors import CqgenError
-from cqgen.models.interface import Question, Reply, Request, Scores, Scoring, user
+from cqgen.models.interface import Question, Reply, Request, Scores, Scoring
 from cqgen.models.local import runtime
-from cqgen.models.local.adapters import check_adapter, misfit
+from cqgen.models.local.adapters import check_adapter, load_adapter
 from cqgen.models.local.architecture import auto_class
 from cqgen.models.local.chat import Chat
 from cqgen.models.local.kernels import cpu_attention, cpu_linear
@@ -160,16 +160,7 @@ class TransformersBackend(runtime.LazyBackend):
 
     @torch.no_grad()
     def _with_adapter(self, base: Any) -> Any:
-        from peft import PeftModel
-
-        probe = torch.tensor([self._chat.prompt_ids(user("Hello"))], device=base.device)
-        before = base(probe).logits
-        try:
-            model = PeftModel.from_pretrained(base, str(self._spec.adapter)).eval()
-        except (RuntimeError, ValueError) as error:
-            raise misfit(self._spec, runtime.first_line(error)) from error
-        if torch.equal(model(probe).logits, before):
-            raise runtime.inert_adapter(self._spec)
+        model = load_adapter(base, self._spec, self._chat)
         # Merging is faster, but half precision would round a small update away; and where the
         # embeddings are tied, an update merged into the input's would change the output's too.
         ends = base.get_input_embeddings(), base.get_output_embeddings()

@@ -5,25 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors.torch import load_file
 
 from cqgen.console import warn
 from cqgen.errors import InputError
-from cqgen.models.interface import user
 from cqgen.models.local import runtime
-from cqgen.models.local.adapters import check_adapter
+from cqgen.models.local.adapters import check_adapter, load_adapter
 from cqgen.models.local.chat import Chat
 from cqgen.models.spec import ModelSpec
 from cqgen.train.adapters.targets import aimed, other_towers
-
-
-def probe(model: Any, chat: Chat) -> torch.Tensor:
-    """Log-probabilities on a fixed prompt."""
-    ids = torch.tensor([chat.prompt_ids(user("Hello"))], device=model.device)
-    with torch.no_grad():
-        return model.eval()(input_ids=ids).logits[0, -1].float().log_softmax(-1)
 
 
 def with_saved_adapter(base: Any, spec: ModelSpec, chat: Chat, trainable: bool) -> Any:
@@ -31,10 +23,7 @@ def with_saved_adapter(base: Any, spec: ModelSpec, chat: Chat, trainable: bool) 
     if trainable:
         _require_trainable(base)
     towers = other_towers(base)
-    before = probe(base, chat)
-    model = PeftModel.from_pretrained(base, str(spec.adapter), is_trainable=trainable)
-    if torch.equal(probe(model, chat), before):
-        raise runtime.inert_adapter(spec)
+    model = load_adapter(base, spec, chat, trainable)
     # Text gives a vision tower no gradient, and DDP stops on a trainable weight without one.
     for name, module in base.named_modules():
         if towers and isinstance(module, BaseTunerLayer) and re.fullmatch(towers, name):

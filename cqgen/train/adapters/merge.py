@@ -7,6 +7,7 @@ from typing import Any
 
 from cqgen.errors import InputError
 from cqgen.models.local import runtime
+from cqgen.models.local.adapters import trial_logits
 from cqgen.models.local.architecture import auto_class
 from cqgen.models.local.chat import Chat
 from cqgen.models.spec import ModelSpec
@@ -34,7 +35,7 @@ def merge(spec: ModelSpec, out: Path) -> float:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not empty. Choose a new --out.")
     runtime.identity(spec)
-    from cqgen.train.adapters.attach import probe, with_saved_adapter
+    from cqgen.train.adapters.attach import with_saved_adapter
 
     chat = Chat(spec)
     base = runtime.load_weights(auto_class(spec), spec).to(runtime.device())
@@ -52,9 +53,9 @@ def merge(spec: ModelSpec, out: Path) -> float:
             f"merging in {dtype} would round away {1 - kept[dtype]:.0%} of the adapter's update. "
             "Merge with --dtype float32, or use it unmerged, with --adapter."
         )
-    before = probe(model, chat)
+    before = trial_logits(model, chat)[-1].softmax(-1)
     merged = model.merge_and_unload(safe_merge=True)
-    drift = float((probe(merged, chat).exp() - before.exp()).abs().max())
+    drift = float((trial_logits(merged, chat)[-1].softmax(-1) - before).abs().max())
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch:
         partial = Path(scratch) / "model"

@@ -1,7 +1,6 @@
 """Training rows that each hold a story and all its questions, as a prefix tree."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -56,7 +55,12 @@ def reply_logprobs(
     else:
         layout = {"attention_mask": torch.ones_like(batch["input_ids"])}
     places, which = batch["sources"].unique(return_inverse=True)
-    with _head_only_at(bare, places):
+
+    # Unlike `logits_to_keep`, a hook keeps different places in each row, and works on every architecture.
+    def only_at_places(_: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor]:
+        return (inputs[0].flatten(0, 1)[places][None],)
+
+    with bare.get_output_embeddings().register_forward_pre_hook(only_at_places):
         logits = model(input_ids=batch["input_ids"], use_cache=False, **layout).logits[0].float()
     logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
     del logits
@@ -66,20 +70,6 @@ def reply_logprobs(
 def _entropies(logprobs: torch.Tensor) -> torch.Tensor:
     """A few places at a time, since each temporary is as large as its logits."""
     return torch.cat([torch.special.entr(part.exp()).sum(-1) for part in logprobs.split(256)])
-
-
-@contextmanager
-def _head_only_at(bare: Any, places: torch.Tensor) -> Iterator[None]:
-    """Unlike `logits_to_keep`, this keeps different places in each row, and works on every architecture."""
-
-    def select(_: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor]:
-        return (inputs[0].flatten(0, 1)[places][None],)
-
-    hook = bare.get_output_embeddings().register_forward_pre_hook(select)
-    try:
-        yield
-    finally:
-        hook.remove()
 
 
 def obstacle(model: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import count
+from itertools import accumulate, count
 from statistics import mode
 from typing import TypeVar
 
@@ -47,9 +47,7 @@ def usual_step(sizes: Sequence[int]) -> int:
 
 def order(sizes: Sequence[int], per_step: int, total: int, seed: int) -> list[int]:
     """`total` item numbers, counted through the stories in turn. Each epoch holds every item once."""
-    starts = [0]
-    for size in sizes:
-        starts.append(starts[-1] + size)
+    starts = list(accumulate(sizes, initial=0))
     schedule: list[int] = []
     for epoch in count():
         rng = rng_for("grpo order", seed, epoch)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.data.files import tables
-from cqgen.data.files.hub import is_hub_name, local_path
+from cqgen.data.files.hub import hub_errors, is_hub_name, local_path
 from cqgen.errors import InputError
 from cqgen.eval.benchmarks.companion import UNKNOWN, filled, is_language, one_of, refuse_repeats
 from cqgen.store.storage import Row
@@ -38,11 +38,10 @@ def languages() -> dict[str, Any]:
 
 def read_split(source: str, split: str, wanted: Sequence[str], beside: bool = False) -> list[Row]:
     """Read a split in the `wanted` languages. With `beside`, from the file next to the named test file."""
-    found = (
-        _from_hub(source, split, wanted)
-        if is_hub_name(source)
-        else _from_files(source, split, wanted, beside)
-    )
+    if is_hub_name(source):
+        found = _from_hub(source, split, wanted)
+    else:
+        found = _from_files(source, split, wanted, beside)
     rows = [row for _, table in found for row in table]
     items = [_item(row, language) for language, table in found for row in table]
     refuse_repeats(rows, [f"{item['language']}/{item['sample_id']}" for item in items])
@@ -53,21 +52,11 @@ def _from_hub(source: str, split: str, wanted: Sequence[str]) -> list[_Table]:
     import datasets
 
     name, _, chosen = source.partition(":")
-    split = chosen or split
-    try:
+    with hub_errors(source, f"the name, --language, its {chosen or split} split"):
         configs = wanted or datasets.get_dataset_config_names(name)
-        loaded = {code: datasets.load_dataset(name, code, split=split) for code in configs}
-    except Exception as error:  # The hub, the network and each file format fail in their own ways.
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"{source}: no such file, and the hub did not serve its {split} split ({cause}); "
-            "check the name, --language and the connection, or download it and give its path"
-        ) from None
+        loaded = {code: datasets.load_dataset(name, code, split=chosen or split) for code in configs}
     columns = tables.Columns(_REQUIRED, _OPTIONAL)
-    return [
-        (code, [columns.row(f"{name} ({code})", f"row {n}", record) for n, record in enumerate(data, 1)])
-        for code, data in loaded.items()
-    ]
+    return [(code, columns.rows(f"{name} ({code})", data)) for code, data in loaded.items()]
 
 
 def _from_files(source: str, split: str, wanted: Sequence[str], beside: bool) -> list[_Table]:

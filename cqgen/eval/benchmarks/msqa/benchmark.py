@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from cqgen.data.files.hub import source_rows
 from cqgen.eval.benchmarks.companion import (
@@ -20,6 +20,7 @@ from cqgen.eval.benchmarks.companion import (
 from cqgen.eval.benchmarks.companion_settings import MsqaSettings
 from cqgen.eval.benchmarks.msqa import diagnostics
 from cqgen.eval.benchmarks.msqa.retrieval import Passages
+from cqgen.eval.metrics import sliced
 from cqgen.eval.query import Query, control_row
 from cqgen.models import Model, Request, user
 from cqgen.models.json_replies import schema_of
@@ -30,9 +31,7 @@ from cqgen.tasks.benchmark import ask_judge, scored
 _VERDICTS = {"correct": "CO", "not_attempted": "NA", "incorrect": "IN"}
 
 
-class Judgement(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Judgement(BaseModel, extra="forbid"):
     verdict: Literal["correct", "not_attempted", "incorrect"]
     error: Literal["other_culture", "near_miss", "too_general", "invented", "off_topic"] | None
 
@@ -135,15 +134,12 @@ class Msqa(Companion[MsqaSettings]):
     def summary(self, rows: Sequence[Row], controls: Sequence[Row]) -> dict[str, Any]:
         rows = scored(rows)
         details: dict[str, Any] = {"errors": Counter(r["error"] for r in rows if r["error"]).most_common()}
-        asked = {
-            name: [r for r in controls if r["control"] == name]
-            for name in ("confidence", "sample", "retrieval")
-        }
-        if asked["confidence"]:
+        asked = sliced(controls, "control")
+        if "confidence" in asked:
             details["calibration"] = diagnostics.calibration(asked["confidence"])
-        if asked["sample"]:
+        if "sample" in asked:
             details["sampling"] = diagnostics.best_and_worst(asked["sample"])
-        if asked["retrieval"]:
+        if "retrieval" in asked:
             details["retrieval"] = diagnostics.retrieval(rows, asked["retrieval"])
         return details
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from cqgen.data.files.hub import local_path
 from cqgen.errors import InputError
@@ -27,17 +27,13 @@ RUBRIC = "rubric.jsonl"
 _NO_REPLY: Row = {"reply": "", "finish": "stop"}
 
 
-class _Drafted(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Drafted(BaseModel, extra="forbid"):
     text: str
     dimension: files.Dimension
     excerpt: str | None
 
 
-class Draft(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Draft(BaseModel, extra="forbid"):
     criteria: list[_Drafted]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from cqgen.eval.waiting import run_all
 from cqgen.models import Model, Request
@@ -16,17 +16,13 @@ from cqgen.store.storage import Row
 VOTERS = ("judge", "second_judge")
 
 
-class _Vote(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Vote(BaseModel, extra="forbid"):
     criterion: int
     reason: str
     verdict: Literal["pass", "fail"]
 
 
-class Votes(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Votes(BaseModel, extra="forbid"):
     verdicts: list[_Vote]
 
 
