@@ -28,7 +28,7 @@ class Stage:
 
 
 def in_order(stages: Stages, evaluate_sft: bool) -> list[Stage]:
-    """Every stage that uses a model, in the order of the run. Adapters yet to be trained are left off."""
+    """List every stage that uses a model, in the order of the run, without adapters yet to be trained."""
     listed: dict[str, AnySettings | None] = {"generate": stages.generate}
     if stages.reader:
         listed |= {f"reader/{stage.name}": stage.settings for stage in in_order(stages.reader, False)}
@@ -47,7 +47,7 @@ def in_order(stages: Stages, evaluate_sft: bool) -> list[Stage]:
 
 
 def models_of(settings: AnySettings) -> dict[str, ModelSpec]:
-    """The models that a stage will use, by role."""
+    """Return the models that a stage will use, by role."""
     roles: dict[str, ModelSpec | None]
     match settings:
         case GenerateSettings():

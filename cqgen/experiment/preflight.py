@@ -1,4 +1,4 @@
-"""What `cqgen run` checks first, so that a slip in the last stage shows before any is paid for."""
+"""The checks that `cqgen run` makes first, so that a mistake in any stage shows before one is paid for."""
 
 import shutil
 from collections import Counter
@@ -52,7 +52,7 @@ def check_stages(stages: Sequence[Stage], out: Path) -> None:
             if spec.can("call_server") and all(spec != other for _, other in servers):
                 servers.append((place, spec))
             elif spec.can("load_weights"):
-                with _blaming(place):
+                with _prefixing_errors(place):
                     if spec not in local:
                         local.append(spec)
                         _check_files(spec, role)
@@ -63,12 +63,12 @@ def check_stages(stages: Sequence[Stage], out: Path) -> None:
         _check_disk(out, _ROOM_TO_WORK + stories * _BYTES_A_STORY, sum(downloads.values()))
     # These come last, since they alone cost anything.
     for place, spec in servers:
-        with _blaming(place):
+        with _prefixing_errors(place):
             _try_server(spec)
 
 
 @contextmanager
-def _blaming(place: str) -> Iterator[None]:
+def _prefixing_errors(place: str) -> Iterator[None]:
     try:
         yield
     except CqgenError as error:
@@ -86,7 +86,7 @@ def _try_server(spec: ModelSpec) -> None:
 
 
 def _check_files(spec: ModelSpec, role: str) -> None:
-    """The name, the gate, the architecture, the tokenizer with its chat template, and any adapter."""
+    """Check a model's name, access, architecture, tokenizer, chat template and adapter."""
     from cqgen.models.local.entailment import class_numbers
 
     open_backend(spec).identity()
@@ -115,7 +115,7 @@ def _chat(spec: ModelSpec) -> Chat:
 
 
 def _check_use(spec: ModelSpec, role: str, settings: AnySettings) -> None:
-    """What one stage asks of a model that is sound in itself."""
+    """Check that a model can do what this stage asks of it."""
     if isinstance(settings, EvalSettings | CompanionSettings):
         bare = getattr(settings, "template", None) == "harness"
         if role == "model" and settings.chosen_mode == "score" and spec.can("write_text"):

@@ -80,7 +80,7 @@ class Stages:
 
 
 def read_config(config: str | Path, within: tuple[Path, ...] = ()) -> Section:
-    """A built-in config by name, or a file, laid over whatever it `extends`."""
+    """Read a built-in config by name, or a file, with its keys laid over those of any that it `extends`."""
     names = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
     path = BUILT_IN / f"{config}.yaml" if config in names else Path(config).expanduser()
     if not path.is_file():

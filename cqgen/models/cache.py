@@ -1,4 +1,4 @@
-"""Replies by request, shared by all of a user's runs."""
+"""The cache of replies, an SQLite file that all of a user's runs share."""
 
 import json
 import os
@@ -20,6 +20,7 @@ class Cache:
         self._db: sqlite3.Connection | None = None
 
     def get(self, key: str) -> Any:
+        """Return the JSON value stored under `key`, or None."""
         row = self._execute("SELECT value FROM replies WHERE key = ?", key)
         return json.loads(row[0]) if row else None
 

@@ -15,7 +15,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 def schema_of(shape: type[BaseModel]) -> dict[str, Any]:
-    """A model's schema without its titles and descriptions, which cost tokens and constrain nothing."""
+    """Return a model's JSON schema without titles and descriptions, which only cost tokens."""
     return dict(json.loads(_schema_text(shape)))
 
 
@@ -36,7 +36,7 @@ def _schema_text(shape: type[BaseModel]) -> str:
 
 
 def json_in(text: str) -> Any:
-    """The one JSON object in a reply, after any thinking and inside any prose or code fence."""
+    """Return the one JSON object in a reply, past any thinking, prose or fence. Raises ValueError."""
     answer = text if _is_json(text) else _THOUGHT_ENDS.split(text)[-1]
     found = []
     at = 0

@@ -48,7 +48,7 @@ class _Call:
 
 
 class Model:
-    """A model as commands use it. If some requests fail for good, it raises after the others."""
+    """A backend with seeds, cache and budget. If some requests fail, it answers the rest, then raises."""
 
     def __init__(self, spec: ModelSpec, backend: Backend, run: Run, role: str, seed: int) -> None:
         self.spec = spec
@@ -135,7 +135,7 @@ class Model:
                     if attempt + 1 == attempts or reply.finish in ("refused", "too_long"):
                         yield request, None, reply
                     else:
-                        again[reply.id] = _with_complaint(request, error)
+                        again[reply.id] = _with_fault_named(request, error)
                 else:
                     yield request, parsed, reply
             # The order in which replies arrived must not decide the next batch.
@@ -213,8 +213,8 @@ class Model:
             yield replace(result, id=asker)
 
 
-def _with_complaint(request: Request, error: ValueError) -> Request:
-    """The request again, with the fault named at its end so that the prefix stays shared."""
+def _with_fault_named(request: Request, error: ValueError) -> Request:
+    """Return the request with the last reply's fault named at its end, so that the prefix stays shared."""
     *earlier, last = request.messages
     fault = " ".join(str(error).split())[:300]
     content = f"{text_of(last)}\n\nAn earlier reply to this could not be used: {fault}"

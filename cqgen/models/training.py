@@ -28,7 +28,7 @@ class Training(BaseModel):
 
 
 def training_of(spec: ModelSpec) -> Training | None:
-    """The record of a model that cqgen trained, else None.
+    """Return the record of a model that cqgen trained, else None.
 
     An adapter on a merged folder has the stories and statements of both.
     """

@@ -12,6 +12,8 @@ CHARACTERS_A_TOKEN = 4
 
 
 class Meter:
+    """Counts the tokens that one role has used in a run."""
+
     def __init__(self, spec: ModelSpec, run: Run, role: str) -> None:
         self._spec = spec
         self._run = run

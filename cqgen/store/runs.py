@@ -179,7 +179,7 @@ def _resume(folder: Path, kind: str, settings: Settings, inputs: Mapping[str, st
 
 
 def _start_over_if_corrected(run: Run, earlier: Manifest) -> bool:
-    """Any row may rest on a corrected batch reply, so all are made again. The other replies are in hand."""
+    """Set the results aside if a batch reply was corrected, since any row may rest on it."""
     changed = batches.corrected(earlier.batch_replies, run.manifest.batch_replies, run.was_complete)
     paths = (run.folder / name for name in _contents(run.folder) - {MANIFEST, _CALLS})
     if not changed or not (results := [path for path in paths if path.is_file()]):

@@ -22,6 +22,8 @@ NO_SIGNAL = "no-signal.txt"
 
 @dataclass
 class Job:
+    """What one training run learns from, and where it writes."""
+
     kind: str
     settings: TrainSettings
     sources: tuple[str, ...]

@@ -11,7 +11,7 @@ from cqgen.console import note
 from cqgen.errors import CqgenError
 from cqgen.train.settings import TrainSettings
 
-ORDER = "order.pickle"
+ARGUMENTS = "arguments.pickle"
 ERROR = "error-{rank}.pickle"
 
 
@@ -30,7 +30,7 @@ def is_needed() -> bool:
 
 
 def process_count(settings: TrainSettings) -> int:
-    """How many processes will share this training."""
+    """Return how many processes will share this training."""
     if not is_needed():
         return int(os.environ.get("WORLD_SIZE", "1"))
     # The reader's recipe has about 90 steps, and more processes would divide those.
@@ -43,7 +43,7 @@ def train_in_processes(settings: TrainSettings, out: Path) -> None:
     note(f"Training on {count} of {visible_gpus()} GPUs. Set CUDA_VISIBLE_DEVICES to choose others.")
     with TemporaryDirectory(prefix="cqgen-launch-") as name:
         folder = Path(name)
-        (folder / ORDER).write_bytes(pickle.dumps((settings, out)))
+        (folder / ARGUMENTS).write_bytes(pickle.dumps((settings, out)))
         # torch's spawn imports the main module again, so it must not be called from a user's script.
         command = [sys.executable, "-m", "cqgen.train.workers", name, str(count)]
         # The child stops when its input closes, however this process ends. Ctrl-C reaches only this one.

@@ -37,7 +37,7 @@ class Server:
 
 
 def served_names(spec: ModelSpec) -> list[str]:
-    """A name leads to its training record, so it must change whenever local weights do."""
+    """Return the names to serve the base and the adapter under. A name changes when local weights do."""
     revision = runtime.revision(spec)
     folder = Path(spec.target)
     base = f"{folder.resolve().name}-{revision[:8]}" if folder.is_dir() else spec.target
@@ -45,6 +45,7 @@ def served_names(spec: ModelSpec) -> list[str]:
 
 
 def command(spec: ModelSpec, names: list[str], host: str, port: int, extra: Sequence[str]) -> list[str]:
+    """Return the command line that starts vLLM's server, with the user's `extra` arguments last."""
     options = {
         "host": host,
         "port": port,
@@ -66,7 +67,7 @@ def command(spec: ModelSpec, names: list[str], host: str, port: int, extra: Sequ
 
 @contextmanager
 def running(spec: ModelSpec, host: str, port: int, timeout: float, extra: Sequence[str]) -> Iterator[Server]:
-    """Yield once the server answers and its adapter is proved to act. Leaving stops all its processes."""
+    """Start the server, and yield it once it answers and its adapter works. Leaving stops it."""
     if not (spec.can("load_weights") and spec.can("write_text")):
         raise InputError(f"{spec.name} has no weights to serve. Give a hub name or a model folder.")
     _refuse_exposure(host, extra)
@@ -114,7 +115,7 @@ def _refuse_exposure(host: str, extra: Sequence[str]) -> None:
 
 
 def _free_address(host: str, port: int) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
-    """A server already on the port would otherwise pass for ours. Port 0 picks a free one."""
+    """Return the address and port to use, or raise if they are taken. Port 0 picks a free one."""
     try:
         with socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET

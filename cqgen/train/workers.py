@@ -11,7 +11,7 @@ import torch
 
 from cqgen.errors import CqgenError
 from cqgen.train.grpo import train_grpo
-from cqgen.train.launch import ERROR, ORDER
+from cqgen.train.launch import ARGUMENTS, ERROR
 from cqgen.train.settings import SftSettings
 from cqgen.train.sft import train_sft
 
@@ -42,7 +42,7 @@ def main(folder: Path, count: int) -> None:
 def _work(rank: int, folder: Path, count: int) -> None:
     if count > 1:
         _join_group(rank, folder, count)
-    settings, out = pickle.loads((folder / ORDER).read_bytes())
+    settings, out = pickle.loads((folder / ARGUMENTS).read_bytes())
     try:
         if isinstance(settings, SftSettings):
             train_sft(settings, out)

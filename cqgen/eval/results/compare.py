@@ -93,7 +93,7 @@ def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[s
 
 
 def _refuse_other_comparison(out: Path, inputs: dict[str, str]) -> None:
-    """A comparison is never resumed, so the run folder's advice to change a setting back would mislead."""
+    """Refuse a folder that compares other runs. The usual advice on resuming would mislead here."""
     if (out / MANIFEST).is_file() and (out / COMPARISON).is_file() and read_manifest(out).inputs != inputs:
         raise InputError(f"{out} holds a comparison of other runs. Choose a new --out.")
 
@@ -108,7 +108,7 @@ def _refuse_other_formulas(runs: Sequence[Finished]) -> None:
 
 
 def _names(runs: Sequence[Path]) -> list[str]:
-    """The shortest ends of the paths that tell the runs apart."""
+    """Name the runs by the shortest ends of their paths that tell them apart."""
     paths = [folder.resolve().parts for folder in runs]
     for depth in range(1, max(map(len, paths))):
         names = ["/".join(parts[-depth:]) for parts in paths]
@@ -118,7 +118,7 @@ def _names(runs: Sequence[Path]) -> list[str]:
 
 
 def _aligned(task: type[Benchmark], runs: Sequence[Finished]) -> list[list[Row]]:
-    """For each item, its row in every run."""
+    """Return each item's row in every run. Raises InputError if the runs' items differ."""
     by_id = [{row["id"]: row for row in run.rows if row["task"] == task.name} for run in runs]
     first, turns = by_id[0], {story.id: story.turns for story in runs[0].stories}
     for run, rows in zip(runs[1:], by_id[1:], strict=True):
@@ -188,13 +188,13 @@ def _against(task: type[Benchmark], before: Sequence[Row], after: Sequence[Row])
 
 
 def _where_defined(metric: Metric, before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any] | None:
-    """A run that attempts no question has no CGA, which is not a CGA of 0."""
+    """Contrast a metric, or return None if a side lacks it: with no attempt, CGA is undefined, not 0."""
     defined = all(next(iter(metric.tally(rows)), None) for rows in (before, after))
     return contrast(metric, before, after) if defined else None
 
 
 def _gain(task: type[Benchmark], before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any]:
-    """The difference in two parts that add up to it, by way of a run with only the readable items changed."""
+    """Split the difference into what changed answers and what changed readability account for."""
     pairs = list(zip(before, after, strict=True))
     readable = [(_readable(was), _readable(now)) for was, now in pairs]
     between = [now if all(ok) else was for (was, now), ok in zip(pairs, readable, strict=True)]

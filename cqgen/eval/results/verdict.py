@@ -41,10 +41,10 @@ def verdict(
         moved = f"{'rose' if change > 0 else 'fell'} from {before:.3f} to {after:.3f} ({change:+.3f})"
     else:
         moved = f"stayed at {before:.3f}"
-    standing = _standing(found, comparisons)
+    significance = _significance(found, comparisons)
     if doubts := [*_unbeaten(metric, found["after"], controls or {}), *_format(change, gain)]:
-        standing += f", {'but' if found['p'] < ALPHA and change > 0 else 'and'} {', and '.join(doubts)}"
-    return f"{subject} {moved}, which is {standing}; {_reach(found, comparisons, unit)}."
+        significance += f", {'but' if found['p'] < ALPHA and change > 0 else 'and'} {', and '.join(doubts)}"
+    return f"{subject} {moved}, which is {significance}; {_detectable(found, comparisons, unit)}."
 
 
 def _unbeaten(metric: str, after: Mapping[str, float], controls: Mapping[str, Any]) -> Iterator[str]:
@@ -77,7 +77,7 @@ def _format(change: float, gain: Mapping[str, Any] | None) -> Iterator[str]:
         yield f"{form:+.3f} of the {kind} is format, with the other {answers:+.3f} {rest} noise"
 
 
-def _standing(found: Mapping[str, Any], comparisons: int) -> str:
+def _significance(found: Mapping[str, Any], comparisons: int) -> str:
     own = p_phrase(found["p"])
     if found["p"] >= ALPHA:
         return f"within noise ({own})"
@@ -89,7 +89,7 @@ def _standing(found: Mapping[str, Any], comparisons: int) -> str:
     )
 
 
-def _reach(found: Mapping[str, Any], comparisons: int, unit: str) -> str:
+def _detectable(found: Mapping[str, Any], comparisons: int, unit: str) -> str:
     if found["clusters"] < FEWEST_CLUSTERS:
         return (
             f"this set is too small: detecting any difference takes at least {FEWEST_CLUSTERS} {unit}, "

@@ -67,7 +67,7 @@ class Calls:
 
 
 def of_generation(settings: GenerateSettings) -> dict[str, Calls]:
-    """By role. An nli: checker is left out, since its calls depend on what it reads."""
+    """Count each role's calls. An nli: checker is left out, since its calls depend on what it reads."""
     prepared = prepare(settings)
     least, most = estimate(prepared, 0), estimate(prepared, settings.repairs)
     found = {}
@@ -82,20 +82,20 @@ def of_generation(settings: GenerateSettings) -> dict[str, Calls]:
 
 
 def of_distillation(settings: DistillSettings) -> dict[str, Calls]:
-    """The teacher's calls: one an item at least, and `attempts` at most."""
+    """Count the teacher's calls: one an item at least, and `attempts` at most."""
     rehearsed = settings.model_copy(
-        update={"teacher": _in_files("teacher", settings.teacher), "attempts": 1, "ray": None}
+        update={"teacher": _as_batch("teacher", settings.teacher), "attempts": 1, "ray": None}
     )
     once = _count(settings.teacher, _requests(partial(distill, rehearsed))["teacher"])
     return {"teacher": replace(once, most=once.least.times(settings.attempts))}
 
 
 def of_evaluation(settings: EvalSettings | CompanionSettings) -> dict[str, Calls]:
-    """By role. An nli: model is left out, since its calls depend on what it reads."""
+    """Count each role's calls. An nli: model is left out, since its calls depend on what it reads."""
     if settings.model and settings.model.can("judge_entailment"):
         return {}
     models = models_of(settings)
-    changes: dict[str, Any] = {role: _in_files(role, spec) for role, spec in models.items()}
+    changes: dict[str, Any] = {role: _as_batch(role, spec) for role, spec in models.items()}
     changes |= {"mode": settings.chosen_mode, "ray": None}
     if hasattr(settings, "ask_again"):
         changes["ask_again"] = False
@@ -111,12 +111,12 @@ def of_evaluation(settings: EvalSettings | CompanionSettings) -> dict[str, Calls
     return found
 
 
-def _in_files(role: str, spec: ModelSpec) -> ModelSpec:
+def _as_batch(role: str, spec: ModelSpec) -> ModelSpec:
     return ModelSpec(name=f"batch:{role}", thinking_tokens=spec.thinking_tokens, extra_body=spec.extra_body)
 
 
 def _requests(run: Callable[[Path], object]) -> Mapping[str, list[Body]]:
-    """Each role's requests. Those whose replies lead to further ones get a stand-in reply."""
+    """Call `run` and collect each role's requests. One whose reply leads to more gets a stand-in reply."""
     asked: dict[str, Body] = {}
     seen: set[Path] = set()
     # The rehearsal's notes would speak of models and folders that the user never named.
@@ -169,7 +169,7 @@ def _count(spec: ModelSpec, bodies: Sequence[Body]) -> Calls:
 
 
 def _chat_of(spec: ModelSpec) -> Chat | None:
-    """None where the tokenizer is a server's, or the hub does not serve it."""
+    """Return the model's tokenizer, or None if it is a server's or the hub does not serve it."""
     with suppress(InputError):
         return Chat(spec) if spec.can("load_weights") else None
     return None

@@ -25,14 +25,14 @@ class Engine:
     """What its longest request needs beside the weights."""
 
     def cache_room(self, card_gib: float) -> float:
-        """GiB left for the KV cache, over all of its cards. The engine needs at least `request_gib`."""
+        """Return the GiB left for the KV cache over all its cards. It needs at least `request_gib`."""
         return self.share * card_gib * int(self.spec.engine.get("tensor_parallel_size", 1)) - self.weights_gib
 
 
 def peak_and_engines(
     models: Mapping[str, ModelSpec], calls: Mapping[str, Calls], device: Device | None
 ) -> tuple[float, list[Engine]]:
-    """The peak in GiB of the models that are loaded together, and the vLLM engines among all of them."""
+    """Return the peak GiB of the models that are loaded together, and each vLLM engine among them."""
     needs, engines, overhead = {}, [], 0.0
     for role, spec in sharing_the_gpu(models).items():
         if spec.can("reserve_gpu"):
@@ -55,7 +55,7 @@ def peak_and_engines(
 
 
 def _tokens_at_once(spec: ModelSpec, calls: Calls | None) -> int:
-    """In transformers, at most: questions about one story share more than is reckoned with here."""
+    """Return an upper bound on the tokens that transformers holds at once."""
     if not calls:
         return spec.batch_size * _PASSAGE_TOKENS
     reply = calls.most.reply // calls.most.calls

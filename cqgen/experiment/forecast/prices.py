@@ -7,7 +7,7 @@ from cqgen.models import ModelSpec
 
 
 def price_range(spec: ModelSpec, calls: Calls) -> tuple[float, float] | None:
-    """From the fewest prompts alone, to the most with every reply at its limit. None where it is unknown."""
+    """Return the lowest price (fewest calls, no replies) and the highest, or None if they are unknown."""
     if not spec.can("charge"):
         return 0.0, 0.0
     least, most = calls.least, calls.most

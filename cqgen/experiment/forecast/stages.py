@@ -41,7 +41,7 @@ class Forecast:
 def forecast(
     settings: ExperimentSettings | AnySettings, out: Path | None = None, device: Device | None = None
 ) -> Forecast:
-    """What the command with these settings would use, on `device` or this machine.
+    """Work out what the command with these settings would use, on `device` or else this machine.
 
     An experiment's stages that are finished in `out` are left out.
     """
@@ -98,7 +98,7 @@ def _of_experiment(
 
 
 def _with_grpo_mode(stages: Stages) -> Stages:
-    """GRPO takes its default mode from SFT's adapter, which does not exist yet."""
+    """Fill in the mode that GRPO will take from SFT's adapter, which does not exist yet."""
     sft, grpo = stages.sft, stages.grpo
     if not sft or not grpo or grpo.mode:
         return stages
@@ -107,7 +107,7 @@ def _with_grpo_mode(stages: Stages) -> Stages:
 
 
 def _unreadable(stages: list[Stage], notes: list[str]) -> set[str]:
-    """The models whose config cannot be had. Prices are worth knowing before access is granted."""
+    """Name the models whose config cannot be read, and note each. Their stages are still priced."""
     specs = {spec.name: spec for stage in stages for spec in models_of(stage.settings).values()}
     names = set()
     for name, spec in specs.items():

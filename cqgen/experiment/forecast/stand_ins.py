@@ -68,7 +68,7 @@ def write_traces(settings: DistillSettings, folder: Path) -> None:
 
 
 def lines(count: int) -> list[str]:
-    """Distinct sentences of a statement's length, for a stand-in reply."""
+    """Return distinct sentences of a statement's length, for a stand-in reply."""
     return list(dict.fromkeys(value.statement for story in _starter() for value in story.values))[:count]
 
 

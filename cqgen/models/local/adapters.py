@@ -40,8 +40,8 @@ def check_adapter(spec: ModelSpec) -> None:
         raise _does_not_fit(spec, f"it lacks {len(missing)} of {len(needed)} weights, such as {missing[0]}")
     # A classifier's head is saved whole, trained or not, so it shows nothing.
     classifier = spec.can("judge_entailment")
-    telling = (name for name in weights if ".lora_A." not in name and (".lora_" in name or not classifier))
-    if not any(weights[name].any() for name in telling):
+    trained = (name for name in weights if ".lora_A." not in name and (".lora_" in name or not classifier))
+    if not any(weights[name].any() for name in trained):
         raise runtime.inert_adapter(spec)
 
 
@@ -76,7 +76,7 @@ def _does_not_fit(spec: ModelSpec, cause: str) -> InputError:
 
 
 def _places(spec: ModelSpec) -> tuple[Shapes, Shapes]:
-    """The weights that the adapter's config calls for on this model; and those with the embeddings too."""
+    """Return the shapes of the weights that the adapter must have, and of all that it may have."""
     import torch
     from peft import PeftConfig, get_peft_model, get_peft_model_state_dict
     from transformers import AutoModelForSequenceClassification

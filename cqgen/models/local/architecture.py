@@ -17,7 +17,7 @@ def load_config(spec: ModelSpec) -> Any:
 
 
 def auto_class(spec: ModelSpec) -> Any:
-    """The auto class that loads a language model, with `from_pretrained` or `from_config`.
+    """Return the auto class that loads a language model, with `from_pretrained` or `from_config`.
 
     A multimodal checkpoint is loaded whole, since vLLM knows its layers only by their names in the whole.
     """

@@ -29,7 +29,7 @@ class _Row:
 
 
 class Branches:
-    """It remembers the last story's cache, so make a new one whenever the weights change."""
+    """Runs a model on prefix trees. It keeps the last story's cache, so new weights need a new one."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
@@ -37,15 +37,15 @@ class Branches:
         self._stem_layers: Layers = []
 
     def next_logits(self, prompts: Sequence[list[int]]) -> tuple[torch.Tensor, list[int]]:
-        """The logits after each prompt, and the tokens computed for it."""
+        """Return the logits after each prompt, and how many tokens were computed for each."""
         row = self._read(prompts)
         return row.logits, row.computed
 
     def write(self, rows: Rows, choose: Choose) -> None:
-        """Grow a reply from every prompt, numbered through the rows in turn. One that ends costs no more."""
+        """Generate a reply to every prompt. `choose` picks the tokens, and numbers the prompts row by row."""
         device = self._model.device
         logits, layers, visible = _stacked([self._read(prompts) for prompts in rows])
-        cache = Cache(layers=[_Roomy(*layer) for layer in layers])
+        cache = Cache(layers=[_GrowingLayer(*layer) for layer in layers])
         del layers
         positions = torch.tensor([len(prompt) for prompts in rows for prompt in prompts], device=device)
         homes = [home for home, prompts in enumerate(rows) for _ in prompts]
@@ -124,7 +124,7 @@ class Branches:
         return _Row(logits[[wanted.index(tip) for tip in tips]], layers, visible[tips], computed)
 
     def _read_stem(self, stem: list[int], with_logits: bool) -> tuple[Any, Layers, int]:
-        """The shared tokens go first and alone: with no mask, attention skips the half that is hidden."""
+        """Compute the shared tokens by themselves: with no mask, attention skips the half that is hidden."""
         known = min(common_length(self._stem, stem), len(stem) - with_logits)
         # Going on from a cache needs a mask, which costs more than a few known tokens save.
         known = known if 3 * known >= len(stem) else 0
@@ -140,7 +140,7 @@ class Branches:
     ) -> tuple[torch.Tensor, Layers]:
         device = self._model.device
         # The model's own cache would drop what leaves a sliding window, which a shorter branch still sees.
-        cache = Cache(layers=[_Roomy(*layer, spare=0) for layer in past]) if past else DynamicCache()
+        cache = Cache(layers=[_GrowingLayer(*layer, spare=0) for layer in past]) if past else DynamicCache()
         output = self._model(
             input_ids=torch.tensor([ids], device=device),
             position_ids=torch.tensor([positions], device=device),
@@ -152,7 +152,7 @@ class Branches:
         return output.logits[0], [(layer.keys, layer.values) for layer in output.past_key_values.layers]
 
 
-class _Roomy(DynamicLayer):
+class _GrowingLayer(DynamicLayer):
     """A cache layer that grows in place. transformers' own copies all it holds for every new token."""
 
     def __init__(self, keys: torch.Tensor, values: torch.Tensor, spare: float = 0.25) -> None:
@@ -179,7 +179,7 @@ class _Roomy(DynamicLayer):
 
 
 def _stacked(rows: list[_Row]) -> tuple[torch.Tensor, Layers, torch.Tensor]:
-    """Rows as one batch, padded on the right with tokens that nothing sees."""
+    """Join rows into one batch, padded on the right with tokens that nothing sees."""
     pad = torch.nn.functional.pad
     lacking = [max(one.visible.size(1) for one in rows) - row.visible.size(1) for row in rows]
 
@@ -195,7 +195,7 @@ def _stacked(rows: list[_Row]) -> tuple[torch.Tensor, Layers, torch.Tensor]:
 
 
 def obstacle(model: Any) -> str | None:
-    """Why `Branches` would change this model's results; None if it would not."""
+    """Return why `Branches` would change this model's results, or None if it would not."""
     prompts, reply = [[5, 6, 7, 8, 9], [5, 6, 20, 21, 22]], 10
 
     def both_ways() -> list[torch.Tensor]:

@@ -29,8 +29,8 @@ class Chat:
         """Whether every reply starts with a thought, or with the choice of a channel for one."""
 
     def prompt_text(self, messages: Messages) -> str:
-        """The text up to where the reply begins. A model without a chat template gets the bare text."""
-        plain = [{**message, "content": self._defused(message["content"])} for message in messages]
+        """Return the text up to where the reply begins. Without a chat template, that is the bare text."""
+        plain = [{**message, "content": self._escaped(message["content"])} for message in messages]
         if not self.tokenizer.chat_template:
             return "".join(message["content"] + "\n\n" for message in plain)
         return self._render(plain, add_generation_prompt=True)
@@ -43,9 +43,9 @@ class Chat:
         )
 
     def scoring_ids(self, text: str, raw: bool = False) -> list[int]:
-        """A prompt whose next token is the answer. A `raw` one has no chat template."""
+        """Return the ids of a prompt whose next token is the answer. A `raw` one has no chat template."""
         if raw:
-            return list(self.tokenizer.encode(self._defused(text), verbose=False))
+            return list(self.tokenizer.encode(self._escaped(text), verbose=False))
         if self.thinks_first:
             raise InputError(
                 f"{self._name} starts every reply by thinking, so its first token is no answer. "
@@ -54,11 +54,12 @@ class Chat:
         return self.prompt_ids(user(text))
 
     def reply_ids(self, text: str) -> list[int]:
-        """A whole reply as the model would write it after `prompt_ids`, with its end-of-turn token."""
-        ids = self.tokenizer.encode(self._answer_header + self._defused(text), add_special_tokens=False)
+        """Return the ids of a whole reply as it would follow `prompt_ids`, with its end-of-turn token."""
+        ids = self.tokenizer.encode(self._answer_header + self._escaped(text), add_special_tokens=False)
         return [*ids, self.end_of_turn]
 
     def label_id(self, label: str) -> int:
+        """Return a label's token id. Raises InputError if the label is not one token."""
         ids = self.tokenizer.encode(label, add_special_tokens=False)
         if len(ids) != 1:
             raise InputError(
@@ -67,11 +68,11 @@ class Chat:
         return int(ids[0])
 
     def decode(self, ids: list[int]) -> str:
-        """A reply's text. Thinking tags are kept, so that no answer is read out of a thought."""
+        """Return a reply's text. Thinking tags are kept, so that no answer is read out of a thought."""
         text = self.tokenizer.decode(ids, skip_special_tokens=False)
         return self._control.sub(lambda token: token[0] if _MARKS_THINKING.search(token[0]) else "", text)
 
-    def _defused(self, text: str) -> str:
+    def _escaped(self, text: str) -> str:
         """Break up control tokens, so that a story cannot end its turn and speak as the assistant."""
         return self._control.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", text)
 

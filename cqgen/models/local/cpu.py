@@ -1,4 +1,4 @@
-"""Page faults, which on a CPU can take as long as the arithmetic."""
+"""Tuning glibc's allocator. On a CPU, page faults can otherwise take as long as the arithmetic."""
 
 import ctypes
 import platform
@@ -7,7 +7,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the kernel, and faults it in again for the next layer."""
+    """Make glibc reuse freed memory. It would give each large tensor back, and fault it in again."""
     if libc := _glibc():
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

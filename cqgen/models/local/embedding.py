@@ -25,7 +25,7 @@ class Embedder:
         self.identity = runtime.identity(spec)
 
     def embed(self, texts: Sequence[str]) -> dict[str, NDArray[np.float32]]:
-        """A unit vector for each distinct text."""
+        """Return a unit vector for each distinct text."""
         keys = {text: f"embed-{digest(self.identity, text)[:32]}" for text in dict.fromkeys(texts)}
         with closing(Cache()) as cache:
             stored = {text: cache.get(key) for text, key in keys.items()}

@@ -65,7 +65,7 @@ class EntailmentBackend(runtime.LazyBackend):
 
 
 def load_classifier(spec: ModelSpec) -> Any:
-    """The base model on the CPU, with no adapter."""
+    """Load the base model on the CPU, with no adapter."""
     from transformers import AutoModelForSequenceClassification
 
     model = runtime.load_weights(AutoModelForSequenceClassification, spec)
@@ -74,12 +74,12 @@ def load_classifier(spec: ModelSpec) -> Any:
 
 
 def pair_limit(tokenizer: Any, config: Any) -> int:
-    """The most tokens in a premise and its hypothesis."""
+    """Return the most tokens that a premise and its hypothesis may have together."""
     return int(min(tokenizer.model_max_length, config.max_position_embeddings))
 
 
 def class_numbers(config: Any, spec: ModelSpec) -> dict[str, int]:
-    """The place of each NLI class among the model's outputs. Raises InputError if it lacks one."""
+    """Return the place of each NLI class among the model's outputs. Raises InputError if one is missing."""
     classes = {name.lower(): int(number) for number, name in config.id2label.items()}
     if missing := {"entailment", "neutral", "contradiction"} - classes.keys():
         raise InputError(

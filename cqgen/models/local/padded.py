@@ -10,13 +10,13 @@ from cqgen.models.local.sampling import Sampler
 
 
 def rescaled_after(config: Any) -> float:
-    """The length past which a model encodes all positions anew, for a whole batch: Phi's LongRoPE."""
+    """Return the length past which a model encodes all of a batch's positions anew, as Phi does."""
     rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
     return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else math.inf
 
 
 class Padded:
-    """Every prompt is computed whole, and a batch runs until its longest reply ends."""
+    """Has the methods of `Branches`, but computes every prompt whole, in left-padded batches."""
 
     def __init__(self, model: Any, context: int) -> None:
         self._model = model
@@ -43,7 +43,7 @@ class Padded:
             self._model.generate(
                 **self._inputs([prompts[number] for number in part]),
                 max_new_tokens=max(limits[number] for number in part),
-                logits_processor=[_Forced(part, choose, self._stop)],
+                logits_processor=[_ForceTokens(part, choose, self._stop)],
             )
 
     def _straddles(self, shortest: int, longest: int) -> bool:
@@ -58,7 +58,7 @@ class Padded:
         return {name: torch.tensor(rows, device=self._model.device) for name, rows in inputs.items()}
 
 
-class _Forced:
+class _ForceTokens:
     """A logits processor that leaves one token possible in each row: the chosen one, or else a stop."""
 
     def __init__(self, numbers: list[int], choose: Sampler, stop: int) -> None:

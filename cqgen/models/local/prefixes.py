@@ -19,7 +19,7 @@ def prompt_text(request: Request) -> str:
 
 
 def by_story(requests: Iterable[Request]) -> list[list[Request]]:
-    """Runs of neighbouring requests, each of which shares half its text with the one before."""
+    """Group neighbouring requests: each joins the one before if the first half of its text is the same."""
     groups: list[list[Request]] = []
     previous = ""
     for request in requests:
@@ -32,7 +32,7 @@ def by_story(requests: Iterable[Request]) -> list[list[Request]]:
 
 
 def even_size(count: int, most: int) -> int:
-    """The size of the fewest, most even parts of `count` things, with at most `most` in each."""
+    """Return the size that splits `count` things into the fewest, most even parts of at most `most`."""
     return math.ceil(count / math.ceil(count / most)) if count else most
 
 

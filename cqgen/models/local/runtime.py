@@ -29,7 +29,7 @@ def device() -> str:
 
 
 def dtype_name(spec: ModelSpec) -> str:
-    """`auto` is float32 off CUDA, since most CPUs run bfloat16 about 100 times slower."""
+    """Return the dtype to load in. `auto` is float32 off CUDA: most CPUs run bfloat16 100 times slower."""
     import torch
 
     erasing = erasing_dtypes(spec)
@@ -44,7 +44,7 @@ def dtype_name(spec: ModelSpec) -> str:
 
 
 def erasing_dtypes(spec: ModelSpec) -> list[str]:
-    """The dtypes too coarse for the update that `cqgen train merge` put into a model folder."""
+    """Return the dtypes that would round away the update that `cqgen train merge` put into a folder."""
     path = Path(spec.target) / MERGE
     return list(read_json(path).get("erased_in", ())) if path.is_file() else []
 
@@ -97,7 +97,7 @@ def load_weights(loader: Any, spec: ModelSpec, **options: Any) -> Any:
 
 
 def identity(spec: ModelSpec) -> dict[str, Any]:
-    """Names the exact weights without loading them."""
+    """Return what identifies a model's exact weights, without loading them."""
     return {
         "backend": spec.backend,
         "model": spec.target,
@@ -109,7 +109,7 @@ def identity(spec: ModelSpec) -> dict[str, Any]:
 
 
 def revision(spec: ModelSpec) -> str:
-    """A hub model's commit, or a hash of a folder's files."""
+    """Return a hub model's commit, or a hash of a folder's files. Raises InputError if it is neither."""
     folder = Path(spec.target)
     if folder.is_dir():
         if (folder / "adapter_config.json").exists() and not (folder / "config.json").exists():
@@ -129,6 +129,7 @@ def revision(spec: ModelSpec) -> str:
 
 
 def adapter_digest(folder: Path) -> str:
+    """Return a hash of an adapter's files. Raises InputError if the folder holds no adapter."""
     files = [folder / "adapter_config.json", folder / "adapter_model.safetensors"]
     if missing := [file.name for file in files if not file.is_file()]:
         hint = f" Did you mean {folder / 'adapter'}?" if (folder / "adapter").is_dir() else ""
@@ -137,6 +138,7 @@ def adapter_digest(folder: Path) -> str:
 
 
 def inert_adapter(spec: ModelSpec) -> InputError:
+    """Return the error for an adapter that changes nothing."""
     return InputError(
         f"the adapter {spec.adapter} leaves {spec.target}'s log-probabilities unchanged, so its scores would "
         "be the base model's. It is untrained, or was trained on another model."
@@ -152,7 +154,7 @@ def first_line(error: BaseException) -> str:
 
 
 def _remembered_digest(file: Path) -> str:
-    """Hashing gigabytes takes a while, so it is done once for each state of a file."""
+    """Return a file's hash, from the cache if the file is unchanged: weights take long to hash."""
     stat = file.stat()
     key = "file-" + digest(str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
     with closing(Cache()) as cache:

@@ -14,7 +14,7 @@ from cqgen.models.local.runtime import nan_logits
 
 
 class Sampler:
-    """transformers draws a whole batch from one generator, so a reply would depend on its neighbours."""
+    """Draws each reply's tokens from its own generator, so that no reply depends on its batch."""
 
     def __init__(self, requests: Sequence[Request], stops: list[int], chat: Chat) -> None:
         self.tokens: list[list[int]] = [[] for _ in requests]

@@ -30,7 +30,7 @@ _WRITING_BRANCHES = 1024
 
 
 @contextmanager
-def _naming_batch_size() -> Iterator[None]:
+def _explaining_out_of_memory() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
@@ -46,15 +46,15 @@ class TransformersBackend(runtime.LazyBackend):
         batch: list[_Row] = []
         # Rows are padded to the most replies and the longest prompt of their batch, so like goes with like.
         for story in sorted(by_story(requests), key=lambda story: (len(story), len(prompt_text(story[0])))):
-            fitting = []
+            usable = []
             for request in story:
                 ids = self._chat.prompt_ids(request.messages)
                 if len(ids) + request.max_tokens > self._context:
                     yield Reply(request.id, "", "too_long")
                 else:
-                    fitting.append((request, ids))
-            for row in in_rows(fitting, even_size(len(fitting), self._spec.batch_size), _WRITING_BRANCHES):
-                if batch and not self._holds([*batch, row]):
+                    usable.append((request, ids))
+            for row in in_rows(usable, even_size(len(usable), self._spec.batch_size), _WRITING_BRANCHES):
+                if batch and not self._fits_one_batch([*batch, row]):
                     yield from self._generate(batch)
                     batch = []
                 if self.halted:
@@ -69,7 +69,7 @@ class TransformersBackend(runtime.LazyBackend):
             if self.halted:
                 return
             over: list[Question] = []
-            for row in in_rows(self._fitting(scoring, over), self._spec.batch_size, most):
+            for row in in_rows(self._within_context(scoring, over), self._spec.batch_size, most):
                 logprobs, computed = self._next_token_logprobs([ids for _, ids in row])
                 for (question, _), every, tokens in zip(row, logprobs, computed, strict=True):
                     labels = [self._chat.label_id(label) for label in question.labels]
@@ -80,7 +80,7 @@ class TransformersBackend(runtime.LazyBackend):
         self.__dict__.pop("_engine", None)
         super().close()
 
-    def _fitting(self, scoring: Scoring, over: list[Question]) -> Iterator[tuple[Question, list[int]]]:
+    def _within_context(self, scoring: Scoring, over: list[Question]) -> Iterator[tuple[Question, list[int]]]:
         for question in scoring.questions:
             ids = self._chat.scoring_ids(scoring.prefix + question.text, scoring.raw)
             if len(ids) < self._context:
@@ -88,10 +88,10 @@ class TransformersBackend(runtime.LazyBackend):
             else:
                 over.append(question)
 
-    def _holds(self, batch: list[_Row]) -> bool:
+    def _fits_one_batch(self, batch: list[_Row]) -> bool:
         return len(batch) * max(map(len, batch)) <= self._spec.batch_size
 
-    @_naming_batch_size()
+    @_explaining_out_of_memory()
     @torch.inference_mode()
     def _generate(self, batch: list[_Row]) -> list[Reply]:
         asked = [one for row in batch for one in row]
@@ -110,7 +110,7 @@ class TransformersBackend(runtime.LazyBackend):
             for (request, ids), tokens in zip(asked, sampler.tokens, strict=True)
         ]
 
-    @_naming_batch_size()
+    @_explaining_out_of_memory()
     @torch.inference_mode()
     def _next_token_logprobs(self, rows: list[list[int]]) -> tuple[torch.Tensor, list[int]]:
         engine = self._engine_for(max(map(len, rows)))
@@ -171,4 +171,5 @@ class TransformersBackend(runtime.LazyBackend):
 
 
 def context_length(config: Any) -> int:
+    """Return the most tokens that a model takes, or a huge number if its config names no limit."""
     return getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9

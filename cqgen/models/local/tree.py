@@ -21,6 +21,8 @@ _TRIAL_WINDOW = 3
 
 
 class Tree:
+    """Token sequences merged into one row, in which each shared prefix occurs once."""
+
     def __init__(self, sequences: Sequence[list[int]]) -> None:
         self.tokens: list[int] = []
         self.depths: list[int] = []
@@ -43,13 +45,13 @@ class Tree:
 
 
 def ancestry(ends: torch.Tensor) -> torch.Tensor:
-    """Whether token i may see token j, at [row, i, j]."""
+    """Return whether token i may see token j, at [row, i, j], from each row's `Tree.ends`."""
     places = torch.arange(ends.size(-1), device=ends.device)
     return (places[None, :] <= places[:, None]) & (places[:, None] < ends[:, None, :])
 
 
 def attention_mask(model: Any, visible: torch.Tensor) -> torch.Tensor | dict[str, torch.Tensor]:
-    """The model's `attention_mask` argument, where token i's ancestors are true in `visible[row, i]`.
+    """Return the model's `attention_mask` argument. `visible[row, i]` marks token i's ancestors.
 
     A sliding window counts depths in the tree, not places in the row. A model with layers of both kinds
     gets a mask for each.
@@ -107,7 +109,7 @@ def _narrow_window(config: Any) -> Iterator[None]:
 
 
 def obstacle(model: Any, both_ways: Callable[[], Sequence[torch.Tensor]]) -> str | None:
-    """Why a tree would change this model's results; None if it would not.
+    """Return why a tree would change this model's results, or None if it would not.
 
     A config does not name every layer that mixes tokens by other means, so the claim is also tried:
     `both_ways` gives the log-probabilities of a few tokens, in a tree and apart.

@@ -38,7 +38,7 @@ def require_vllm() -> None:
 
 
 def max_lora_rank(adapter: Path) -> int:
-    """The smallest of the ranks that vLLM accepts which holds this adapter."""
+    """Return the smallest of the ranks that vLLM accepts which holds this adapter."""
     config = json.loads((adapter / "adapter_config.json").read_bytes())
     if "r" not in config:
         raise InputError(f"{adapter} is no LoRA adapter, the only kind that vLLM takes. Use hf:.")
@@ -132,11 +132,11 @@ class VllmBackend(runtime.LazyBackend):
     def _run(self, prompts: list[list[int]], sampling: list[Any]) -> list[Any]:
         """Each prompt's output; None where it does not fit the context."""
         context = self._model.model_config.max_model_len
-        fitting = [n for n, prompt in enumerate(prompts) if len(prompt) + sampling[n].max_tokens <= context]
+        usable = [n for n, prompt in enumerate(prompts) if len(prompt) + sampling[n].max_tokens <= context]
         try:
             results = self._model.generate(
-                [{"prompt_token_ids": prompts[n]} for n in fitting],
-                [sampling[n] for n in fitting],
+                [{"prompt_token_ids": prompts[n]} for n in usable],
+                [sampling[n] for n in usable],
                 lora_request=self._lora,
                 use_tqdm=False,
             )
@@ -144,7 +144,7 @@ class VllmBackend(runtime.LazyBackend):
             raise CqgenError(
                 "vLLM's engine died, for the cause logged above. Finished rows are saved."
             ) from error
-        outputs = {n: result.outputs[0] for n, result in zip(fitting, results, strict=True)}
+        outputs = {n: result.outputs[0] for n, result in zip(usable, results, strict=True)}
         if ended := {output.finish_reason for output in outputs.values()} - {"stop", "length"}:
             raise CqgenError(f"vLLM ended a request as {ended.pop()}. Repeat the command to ask again.")
         return [outputs.get(n) for n in range(len(prompts))]
@@ -198,7 +198,7 @@ class VllmBackend(runtime.LazyBackend):
         return engine
 
     def _try_adapter(self, engine: Any) -> None:
-        """vLLM names modules in its own way, so an adapter that fits the model may still match nothing."""
+        """Refuse an adapter that changes nothing. vLLM names modules its own way, so that can happen."""
         prompt = {"prompt_token_ids": self._chat.prompt_ids(user("Hello"))}
         tokens = list(dict.fromkeys(prompt["prompt_token_ids"]))[:8]
         seen = []
@@ -216,7 +216,7 @@ class VllmBackend(runtime.LazyBackend):
 
 
 def _one_token(labels: list[int]) -> Any:
-    """`prompt_logprobs` would bypass the prefix cache, and a top-k list can miss a label."""
+    """Ask for these labels' log-probabilities. `prompt_logprobs` skips the cache; top-k misses labels."""
     from vllm import SamplingParams
 
     return SamplingParams(max_tokens=1, temperature=0, logprobs=len(labels), logprob_token_ids=labels)

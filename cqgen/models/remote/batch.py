@@ -77,9 +77,9 @@ class BatchBackend(wire.ChatBackend):
                 held = [unasked.pop(row["custom_id"], None) for row in read_rows(path)]
                 waiting += [path] if any(held) else []
             else:
-                _refuse_strangers(path, bodies)
+                _refuse_wrong_file(path, bodies)
         self._folder.mkdir(exist_ok=True)
-        for rows in _in_files(unasked):
+        for rows in _split_into_files(unasked):
             number = 1 + max(map(_number, self._files("requests")), default=0)
             waiting.append(self._folder / f"{number}.requests.jsonl")
             write_rows(waiting[-1], rows)
@@ -102,8 +102,8 @@ def _replies_to(requests: Path) -> Path:
     return requests.with_name(f"{_number(requests)}.replies.jsonl")
 
 
-def _refuse_strangers(requests: Path, unanswered: dict[str, wire.Body]) -> None:
-    """The wrong file put in place would otherwise have every request asked, and paid for, again."""
+def _refuse_wrong_file(requests: Path, unanswered: dict[str, wire.Body]) -> None:
+    """Refuse a reply file that answers other requests, or all of these would be paid for again."""
     asked = {row["custom_id"] for row in read_rows(requests)}
     if asked.isdisjoint(unanswered):
         return
@@ -115,7 +115,7 @@ def _refuse_strangers(requests: Path, unanswered: dict[str, wire.Body]) -> None:
         )
 
 
-def _in_files(bodies: dict[str, wire.Body]) -> Iterator[list[dict[str, Any]]]:
+def _split_into_files(bodies: dict[str, wire.Body]) -> Iterator[list[dict[str, Any]]]:
     rows: list[dict[str, Any]] = []
     size = 0
     for key, body in bodies.items():
@@ -131,7 +131,7 @@ def _in_files(bodies: dict[str, wire.Body]) -> Iterator[list[dict[str, Any]]]:
 
 
 def _reply_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row of a reply file, after its place in words."""
+    """Yield each row of a reply file, after its file and line."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -161,14 +161,14 @@ def _completion_in(row: dict[str, Any]) -> Any:
 
 
 def _refuse_conflict(first: dict[str, tuple[str, str]], key: str, place: str, outcome: str) -> None:
-    """`first` holds the place and outcome of each request's first reply."""
+    """Refuse two different replies to a request. `first` holds the place and outcome of each first one."""
     earlier_place, earlier = first.setdefault(key, (place, outcome))
     if earlier != outcome:
         raise InputError(f"{earlier_place} and {place} are different replies to {key}. Delete one of them.")
 
 
 def _is_model(asked: str, answered: str) -> bool:
-    """A service may add a snapshot's date to the name, and add or drop the owner's."""
+    """Say whether two names mean one model. A service may add a date, and add or drop the owner."""
     asked, answered = asked.casefold(), answered.casefold()
     if "/" not in asked or "/" not in answered:
         asked, answered = asked.rpartition("/")[2], answered.rpartition("/")[2]

@@ -14,11 +14,12 @@ _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-
 
 
 def key_variable(spec: ModelSpec) -> str | None:
-    """OpenAI's key goes to OpenAI alone, unless the config names it for another host."""
+    """Return the variable that holds the key, if any. OpenAI's goes to no other host unless named."""
     return spec.api_key_env or ("OPENAI_API_KEY" if _is_openai(spec.url) else None)
 
 
 def api_key(spec: ModelSpec) -> str | None:
+    """Return the server's key, or None if it needs none. Raises InputError if it is unset or malformed."""
     if "@http" not in spec.name and not _is_openai(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL):
         raise InputError(
             f"OPENAI_BASE_URL is set, but cqgen does not read it, and {spec.name} would go to OpenAI. "
@@ -35,6 +36,8 @@ def api_key(spec: ModelSpec) -> str | None:
 
 
 def connect(spec: ModelSpec, key: str | None) -> openai.OpenAI:
+    """Make a client that never retries, follows no redirect, and sends OpenAI's headers to it alone."""
+
     def keep_plain_headers(request: Any) -> None:
         # The client adds OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS whatever the host.
         for name in set(request.headers) - _PLAIN_HEADERS:

@@ -1,4 +1,4 @@
-"""Telling, without a server's tokenizer, that it has cut a prompt to fit its context."""
+"""Detecting, without a server's tokenizer, that it has cut a prompt to fit its context."""
 
 import re
 from dataclasses import replace
@@ -40,7 +40,7 @@ def fills_a_context(counted: int) -> bool:
 
 
 def padded(body: Body) -> Body:
-    """The request with a longer prompt. A server that cut the first counts no more tokens for this one."""
+    """Return the request with a longer prompt. A server that cut the first counts no more tokens for it."""
     *earlier, last = body["messages"]
     return body | {"messages": [*earlier, with_text(last, text_of(last) + " and" * _PADDING)]}
 
@@ -50,7 +50,7 @@ def did_not_grow(counted: int, with_padding: int) -> bool:
 
 
 def as_too_long(spec: ModelSpec, result: Result) -> Result:
-    """The result without its answer, which was to a part of the prompt."""
+    """Mark a result as too long and drop its answer, which was to only a part of the prompt."""
     note = (
         f"{spec.name} cut some prompts short, and they count as too long. "
         "Raise the server's context length, and use a new --out."

@@ -12,7 +12,7 @@ _SECONDS = {"ms": 0.001, "millisec": 0.001, "": 1, "s": 1, "m": 60, "h": 3600}
 
 
 def retry_after(headers: Any, body: str) -> float:
-    """Seconds, from the headers or else from words such as `try again in 1m3s` and `"retryDelay": "37s"`."""
+    """Return the seconds to wait, from the headers or from words such as `try again in 1m3s`."""
     with suppress(ValueError):
         return float(headers.get("retry-after-ms", "")) / 1000
     with suppress(ValueError):

@@ -26,7 +26,7 @@ _LIMITS = ("max_tokens", "max_completion_tokens")
 
 
 def refused_field(sent: wire.Body, error: str) -> str | None:
-    """The field that an error blames, if it can be done without.
+    """Return the field that an error blames, or None if it blames none that can be done without.
 
     The one named first is taken, because some errors go on to quote the whole request.
     """
@@ -59,6 +59,7 @@ def may_add_room(spec: ModelSpec, body: wire.Body) -> bool:
 
 
 def without(refused: Set[str], body: wire.Body) -> wire.Body:
+    """Return the request with each refused field left out, or replaced as `INSTEAD` says."""
     sent = {key: value for key, value in body.items() if key not in refused}
     if "max_tokens" in refused and "max_tokens" in body:
         sent["max_completion_tokens"] = body["max_tokens"]

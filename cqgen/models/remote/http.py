@@ -147,7 +147,7 @@ class HttpBackend(wire.ChatBackend):
         return json.loads(text)
 
     def _raise_if_unreached(self, tries: int, cause: str) -> None:
-        """A server that has never answered gets few tries, since the URL is the likely fault."""
+        """Give up early on a server that has never answered, since its URL is probably wrong."""
         if not self._reached and tries + 1 >= min(_TRIES_WHILE_UNREACHED, self._spec.retries + 1):
             raise CqgenError(
                 f"cannot reach a model at {self._spec.url}: {cause}. Is the server up, and the URL right?"

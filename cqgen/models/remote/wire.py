@@ -105,7 +105,7 @@ def _generation_call(spec: ModelSpec, request: Request) -> Call[Reply]:
 
 
 def with_schema_in_words(messages: Messages, schema: dict[str, Any]) -> Messages:
-    """The schema goes last, so that the prefix stays shared."""
+    """Add a request for the schema to the end of the last message, so that the prefix stays shared."""
     *earlier, last = messages
     words = (
         f"\n\nReply with one JSON object that follows this schema: {json.dumps(schema, ensure_ascii=False)}"
@@ -120,7 +120,7 @@ def _scoring_call(spec: ModelSpec, prefix: str, question: Question) -> Call[Scor
 
 
 def _with_extras(spec: ModelSpec, body: Body) -> Body:
-    """A null in `extra_body` takes a field out."""
+    """Add the model's `extra_body` to a request. A null there takes a field out."""
     if "max_completion_tokens" in spec.extra_body:
         del body["max_tokens"]
     return {key: value for key, value in (body | spec.extra_body).items() if value is not None}
@@ -131,7 +131,7 @@ def prompt_in(body: Body) -> str:
 
 
 def finish_for_error(text: str, sent: Body) -> Finish | None:
-    """The outcome that an error stands for, where it is about this prompt and asking again cannot help."""
+    """Return the outcome that an error's text stands for, or None if asking again might help."""
     prompt = prompt_in(sent)
 
     def says(phrases: re.Pattern[str]) -> bool:
@@ -178,7 +178,7 @@ def cut_by_thought(body: Any) -> bool:
 
 
 def _read_scores(spec: ModelSpec, question: Question, body: Any) -> Scores:
-    """A label's probability is the sum over its listed spellings, such as "A" and " A"."""
+    """Read the labels' log-probabilities, each summed over its listed spellings, such as "A" and " A"."""
     choice = choice_in(body)
     if _finish(choice) == "refused":
         return Scores(question.id, [None] * len(question.labels), "refused", **_usage(body))
@@ -199,7 +199,7 @@ def _read_scores(spec: ModelSpec, question: Question, body: Any) -> Scores:
 
 
 def _first_tokens(logprobs: Body) -> list[Body]:
-    """The likeliest first tokens. Some servers give only the one that they chose."""
+    """Return the likeliest first tokens. Some servers give only the one that they chose."""
     first = (logprobs.get("content") or [{}])[0]
     listed = first.get("top_logprobs") or []
     unlisted = first.get("logprob") is not None and all(one["token"] != first["token"] for one in listed)
@@ -207,7 +207,7 @@ def _first_tokens(logprobs: Body) -> list[Body]:
 
 
 def _unpadded(token: str) -> str:
-    """Some servers show a leading space as their tokenizer spells it."""
+    """Strip a token's spaces, also where a server shows them as its tokenizer spells them."""
     return token.lstrip("▁Ġ").strip()
 
 
@@ -221,7 +221,7 @@ def no_logprobs(spec: ModelSpec) -> InputError:
 
 
 def choice_in(body: Any) -> Body:
-    """The one choice of a chat completion. A body that holds no reply raises `BadBody`."""
+    """Return the one choice of a chat completion. Raises `BadBody` if the body holds no reply."""
     if isinstance(body, dict) and body.get("error"):
         raise ErrorBody(json.dumps(body["error"], ensure_ascii=False))
     if isinstance(body, dict) and not body.get("choices") and _BLOCKED.search(json.dumps(body)):
@@ -261,5 +261,5 @@ def _usage(body: Body) -> dict[str, Any]:
 
 
 def _clean(text: Any) -> str:
-    """JSON can carry half a surrogate pair, which no file can."""
+    """Replace any half of a surrogate pair, which JSON can carry and no file can."""
     return str(text).encode(errors="replace").decode()

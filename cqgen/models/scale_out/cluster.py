@@ -28,7 +28,7 @@ _LARGEST_JOB = 256
 
 
 class Cluster:
-    """It connects when it is first needed."""
+    """The Ray workers that hold a stage's models. It connects when it is first needed."""
 
     def __init__(self, settings: RaySettings, specs: Mapping[str, ModelSpec], stack: ExitStack) -> None:
         self.specs = specs
@@ -119,7 +119,7 @@ class RayBackend(Backend):
 
 
 def parts(stories: Iterable[list[T]], size: int) -> Iterator[list[T]]:
-    """Whole stories, as many as make `size` requests. A larger story goes alone."""
+    """Pack whole stories' requests into jobs of at most `size`. A larger story gets a job of its own."""
     part: list[T] = []
     for story in stories:
         for start in range(0, len(story), _LARGEST_JOB):
@@ -134,7 +134,7 @@ def parts(stories: Iterable[list[T]], size: int) -> Iterator[list[T]]:
 
 @contextmanager
 def open_cluster(settings: RaySettings | None, specs: Mapping[str, ModelSpec]) -> Iterator[Cluster | None]:
-    """The cluster for a stage's in-process models, by role; None if there is nothing to put on one."""
+    """Yield the cluster for a stage's local models, which come by role, or None if none is needed."""
     own = {role: spec for role, spec in specs.items() if spec.can("load_weights")}
     if settings:
         require_ray()

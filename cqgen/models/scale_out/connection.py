@@ -20,7 +20,7 @@ def require_ray() -> None:
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """A connection that the caller's program made is used as it is, and left open."""
+    """Connect to Ray for the block. A connection that the caller's program made is used, and left open."""
     address = address or os.environ.get("RAY_ADDRESS") or _LOCAL
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     import ray

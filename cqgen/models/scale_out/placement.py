@@ -18,7 +18,7 @@ class Placement:
 
 
 def place(nodes: Sequence[Mapping[str, float]], specs: Sequence[ModelSpec], workers: int | None) -> Placement:
-    """`nodes` are Ray's resources. A worker holds all of a stage's models, as one machine would."""
+    """Size the workers from each node's Ray resources. Each worker holds all of a stage's models."""
     sizes = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
     all_cores, all_gpus = (sum(column) for column in zip(*sizes, strict=True))
     gpus = max(map(_gpus, specs)) if all_gpus else 0

@@ -36,7 +36,7 @@ class Stream:
             # A queue cannot be read twice, and only this argument turns a read's retries off.
             warnings.filterwarnings("ignore", ".*`ray_remote_args` is deprecated")
             jobs = ray.data.read_datasource(
-                _Fed(self._queue),
+                _QueueSource(self._queue),
                 override_num_blocks=1,
                 num_cpus=0,
                 label_selector=here,
@@ -86,7 +86,7 @@ class Stream:
         self._queue.shutdown(force=True)
 
 
-class _Fed(Datasource):
+class _QueueSource(Datasource):
     """A source whose blocks are whatever is put in a queue, up to a None."""
 
     def __init__(self, queue: Queue) -> None:

@@ -24,7 +24,7 @@ INK, LINE, _ALARM = "#7a828e", "#3d7fd1", "#d1493d"
 
 
 def curves(folder: Path) -> dict[str, str]:
-    """Each series of the folder's curves.jsonl as an SVG, by its title."""
+    """Plot each series of the folder's curves.jsonl, and return the SVGs by title."""
     found = read_curves(folder)
     marks = {}
     if found.diverged:
@@ -58,7 +58,7 @@ def _draw(name: str, series: Series, marks: Mapping[str, int], axes: Any) -> Non
 
 
 def svg(draw: Callable[[Any], None]) -> str:
-    """A small plot in the page's colours. `draw` is given its axes."""
+    """Return a small SVG plot in the page's colours. `draw` is given its axes."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

@@ -17,7 +17,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~]")
 
 
 def write_csv(folder: Path, out: Path) -> list[Path]:
-    """One file a table, numbered in the report's order."""
+    """Write each table of the run in `folder` to a numbered CSV file in `out`, and return the files."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --csv a folder.")
     tables = [(section, table) for section in sections_of(folder) for table in section.tables]
@@ -30,6 +30,7 @@ def write_csv(folder: Path, out: Path) -> list[Path]:
 
 
 def write_markdown(folder: Path, out: Path) -> Path:
+    """Write the whole report of the run in `folder` to the file `out`."""
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --markdown a file name.")
     blocks = []
@@ -44,7 +45,7 @@ def write_markdown(folder: Path, out: Path) -> Path:
 
 
 def _write_new(files: Mapping[Path, str], flag: str) -> None:
-    """All or none. A file may be there already only with this very text, as after the same command."""
+    """Write all the files, or none if one exists already with other content."""
     for path, text in files.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == text.encode(errors="replace")):
             raise InputError(f"{path} is already there, and is left as it is. Give {flag} a new name.")
@@ -58,7 +59,7 @@ def slug(title: str) -> str:
 
 
 def csv_text(table: Table) -> str:
-    """An interval takes three columns, and numbers keep their full precision."""
+    """Return a table as CSV. An interval takes three columns, and numbers keep their full precision."""
     wide = [any(isinstance(row[at], Interval) for row in table.rows) for at in range(len(table.columns))]
     header: list[Cell] = []
     for name, is_wide in zip(table.columns, wide, strict=True):

@@ -10,7 +10,7 @@ from cqgen.store.storage import read_json
 
 
 def reliability(section: Section) -> dict[str, str]:
-    """One plot for each run of the section that has stated confidences, by its title."""
+    """Plot each of the section's runs that has stated confidences, and return the SVGs by title."""
     runs = {}
     if section.kind == "eval" and section.tables and (path := section.folder / "metrics.json").is_file():
         runs = {"Reliability": read_json(path)}

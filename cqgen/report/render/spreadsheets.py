@@ -9,5 +9,5 @@ _FORMULA = re.compile(r"(?:^|(?<=[;\n\r]))(?=[\s\"]*[=+\-@＝＋－＠])|^(?=[\t
 
 
 def inert(text: str) -> str:
-    """A CSV cell, with no control characters, and `'` before anything that would run as a formula."""
+    """Make text safe for a CSV cell: drop control characters, and put `'` before any formula."""
     return _FORMULA.sub("'", printable(text))

@@ -38,6 +38,7 @@ def describe(config: Found) -> str:
 
 
 def tables(task: str, summary: Found) -> Iterator[Table]:
+    """Yield the tables of one run of a companion benchmark, from its part of metrics.json."""
     name, spoken = task_name(task), ", ".join(summary["by"]["language"]) or "none scored"
     yield Table(
         name,

@@ -14,6 +14,7 @@ _CAPTION = (
 
 
 def by_subset(languages: Found, names: Sequence[str]) -> Iterator[Table]:
+    """Yield the runs' Global-MMLU ranks on CS and on CA, and how far they move in each language."""
     whole = languages["all"]
     yield Table(
         "Global-MMLU ranks",
@@ -33,6 +34,7 @@ def by_subset(languages: Found, names: Sequence[str]) -> Iterator[Table]:
 
 
 def against_other(task: str, found: Found, names: Sequence[str]) -> Table:
+    """Set the runs' ranks on this task beside their ranks on another benchmark."""
     columns = [found[key] for key in ("other_scores", "other_ranks", "scores", "ranks", "moves")]
     return Table(
         f"{task_name(task)} ranks against {found['source']}",

@@ -12,20 +12,21 @@ from cqgen.store.storage import read_json
 
 
 def folders_for(experiment: Path, tasks: Sequence[str]) -> list[Path]:
-    """A task that is listed again gets a number."""
+    """Return each companion benchmark's folder in an experiment. A repeated task gets a number."""
     repeats = [tasks[:at].count(task) for at, task in enumerate(tasks)]
     names = [f"{task}-{n + 1}" if n else task for task, n in zip(tasks, repeats, strict=True)]
     return [experiment / "side-effects" / name for name in names]
 
 
 def compared(experiment: Path) -> list[Path]:
-    """The finished comparisons of the side effects that the config lists now."""
+    """Return the folders of the finished comparisons of the side effects that the config lists now."""
     tasks = [entry["task"] for entry in read_manifest(experiment).config.get("side_effects", ())]
     folders = (folder / "compare" for folder in folders_for(experiment, tasks))
     return [folder for folder in folders if (folder / "comparison.json").is_file()]
 
 
 def overview(experiment: Path) -> Iterator[Table]:
+    """Yield one table of every task and side effect, before and after, if there are side effects."""
     if not (others := compared(experiment)):
         return
     rows: list[list[Cell]] = []

@@ -1,4 +1,4 @@
-"""Putting an adapter on a model: a new one to train, or a saved one that is proved to act."""
+"""Putting a new or a saved adapter on a model, for training or merging."""
 
 import re
 from pathlib import Path
@@ -15,10 +15,11 @@ from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter, load_adapter
 from cqgen.models.local.chat import Chat
 from cqgen.models.spec import ModelSpec
-from cqgen.train.adapters.targets import aimed, other_towers
+from cqgen.train.adapters.targets import other_towers, with_targets
 
 
 def with_saved_adapter(base: Any, spec: ModelSpec, chat: Chat, trainable: bool) -> Any:
+    """Attach `spec.adapter`. Raises InputError if it does not fit the model, or changes nothing."""
     check_adapter(spec)
     if trainable:
         _require_trainable(base)
@@ -35,7 +36,7 @@ def with_new_adapter(base: Any, config: Any) -> Any:
     """Attach a new adapter. A `LoraConfig` that names no `target_modules` gets the default ones."""
     _require_trainable(base)
     try:
-        model = get_peft_model(base, aimed(config, base))
+        model = get_peft_model(base, with_targets(config, base))
     except (TypeError, ValueError) as error:
         raise InputError(f"the lora settings do not fit the model: {runtime.first_line(error)}") from error
     if model.active_peft_config.target_parameters:

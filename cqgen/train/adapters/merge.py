@@ -19,7 +19,7 @@ _LEAST_KEPT = 0.95
 
 
 def base_of(adapter: Path) -> dict[str, str | None]:
-    """The model settings that an adapter was trained on."""
+    """Return the settings of the model that an adapter was trained on."""
     runtime.adapter_digest(adapter)
     if base := read_training(adapter).get("base"):
         return {"name": base["model"], "revision": None if Path(base["model"]).is_dir() else base["revision"]}
@@ -69,7 +69,7 @@ def merge(spec: ModelSpec, out: Path) -> float:
 
 
 def _share_kept(model: Any) -> dict[str, float]:
-    """For each half precision, how much of the update its rounded weights keep, along the update itself."""
+    """Return, for each half precision, the share of the adapter's update that survives rounding."""
     import torch
     from peft.tuners.tuners_utils import BaseTunerLayer
 

@@ -13,7 +13,7 @@ from cqgen.store.storage import read_json, write_json, write_text
 
 
 def read_training(adapter: Path | None) -> dict[str, Any]:
-    """Empty for an adapter that another tool made."""
+    """Return an adapter's `training.json`, or an empty dict if another tool made the adapter."""
     if adapter is None or not (adapter / TRAINING).is_file():
         return {}
     training = read_json(adapter / TRAINING)

@@ -12,7 +12,7 @@ _NOT_ATTENTION_OR_MLP = re.compile(r"expert|router|per_layer|altup|laurel")
 
 
 def default_targets(model: Any) -> list[str]:
-    """The names of the linear layers of the language model's attention and dense MLPs."""
+    """Return the names of the linear layers of the language model's attention and dense MLPs."""
     modules, head, others = dict(model.named_modules()), model.get_output_embeddings(), other_towers(model)
 
     def belongs(name: str) -> bool:
@@ -26,7 +26,7 @@ def default_targets(model: Any) -> list[str]:
 
 
 def other_towers(model: Any) -> str | None:
-    """A regex for the names outside the language model's layers and embeddings. None for a text model."""
+    """Return a regex for the modules outside the language model, or None for a text-only model."""
     if not model.config.sub_configs:
         return None
     decoder = model.get_decoder()
@@ -35,8 +35,8 @@ def other_towers(model: Any) -> str | None:
     return rf"(?!({'|'.join(names)})(\.|$)).*"
 
 
-def aimed(config: Any, model: Any) -> Any:
-    """A copy of a `LoraConfig` that spares vision and audio towers, with default targets if it names none."""
+def with_targets(config: Any, model: Any) -> Any:
+    """Copy a `LoraConfig`, excluding vision and audio towers, and with default targets if it has none."""
     config = copy.deepcopy(config)
     if config.target_modules is None:
         config.target_modules = _short_names(default_targets(model), model)
@@ -48,7 +48,7 @@ def aimed(config: Any, model: Any) -> Any:
 
 
 def _short_names(names: list[str], model: Any) -> set[str]:
-    """Names such as `mlp.down_proj`, for a mixture of experts.
+    """For a mixture of experts, shorten names to ones such as `mlp.down_proj`.
 
     PEFT would shorten full names to `down_proj`, and take that for the experts too on loading the adapter.
     """

@@ -47,12 +47,12 @@ class Corpus:
         return {reason: self.left_out[reason] for reason in _LEFT_OUT}
 
 
-Reader = Callable[[str, Sequence[Story], Set[str]], Corpus]
+MakeCorpus = Callable[[str, Sequence[Story], Set[str]], Corpus]
 """Takes a source, the stories to use, and the ids of its stories in other splits."""
 
 
-def answers(tasks: Sequence[str], mode: Mode, settings: SftSettings | GrpoSettings) -> Reader:
-    """Return a reader for `gather` that pairs each item with its bare answer."""
+def answers(tasks: Sequence[str], mode: Mode, settings: SftSettings | GrpoSettings) -> MakeCorpus:
+    """Return a function for `gather` that pairs each item with its bare answer."""
     prompts = Prompts(settings.prompts)
 
     def read(source: str, stories: Sequence[Story], elsewhere: Set[str]) -> Corpus:
@@ -70,8 +70,8 @@ def answers(tasks: Sequence[str], mode: Mode, settings: SftSettings | GrpoSettin
     return read
 
 
-def traces(tasks: Sequence[str], prompts: Prompts, with_answers: bool = False) -> Reader:
-    """Return a reader for `gather` that pairs each trace with the prompt that its teacher saw."""
+def traces(tasks: Sequence[str], prompts: Prompts, with_answers: bool = False) -> MakeCorpus:
+    """Return a function for `gather` that pairs each trace with the prompt that its teacher saw."""
 
     def read(source: str, stories: Sequence[Story], elsewhere: Set[str]) -> Corpus:
         corpus = Corpus()
@@ -116,7 +116,7 @@ def traces(tasks: Sequence[str], prompts: Prompts, with_answers: bool = False) -
 
 
 def gather(
-    sources: Sequence[str], read: Reader, limit: int | None, seed: int, split: Split = "train"
+    sources: Sequence[str], read: MakeCorpus, limit: int | None, seed: int, split: Split = "train"
 ) -> Corpus:
     """Join the sources, taking only `split` from one that holds several.
 
@@ -151,7 +151,7 @@ def gather(
     return joined
 
 
-def _read_split(source: str, read: Reader, split: Split) -> Corpus:
+def _read_split(source: str, read: MakeCorpus, split: Split) -> Corpus:
     every = load_stories(source)
     stories, notes = take_split(every, source, split)
     corpus = read(source, stories, {story.id for story in every} - {story.id for story in stories})

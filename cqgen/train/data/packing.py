@@ -24,7 +24,7 @@ def tree_of(pairs: Sequence[Pair]) -> Tree:
 
 
 def collate(groups: Sequence[Sequence[Pair]], packed: bool) -> Batch:
-    """One row a group, or unpacked one row a pair. `labels` holds all reply tokens, in the given order."""
+    """Make a batch, with a row a group if `packed`, else a row a pair. `labels` is all reply tokens."""
     groups = groups if packed else [[pair] for group in groups for pair in group]
     trees = [tree_of(group) for group in groups]
     width = max(len(tree.tokens) for tree in trees)
@@ -47,7 +47,7 @@ def collate(groups: Sequence[Sequence[Pair]], packed: bool) -> Batch:
 def reply_logprobs(
     model: Any, bare: Any, batch: Batch, temperature: float = 1.0, entropy: bool = False
 ) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """Each label's log-probability, and if asked the entropy there. `bare` is `model` without DDP."""
+    """Return each label's log-probability, and if asked the entropy. `bare` is `model` without DDP."""
     batch = {name: tensor.to(bare.device) for name, tensor in batch.items()}
     if "ends" in batch:
         mask = attention_mask(bare, ancestry(batch["ends"]))
@@ -68,12 +68,12 @@ def reply_logprobs(
 
 
 def _entropies(logprobs: torch.Tensor) -> torch.Tensor:
-    """A few places at a time, since each temporary is as large as its logits."""
+    """Compute entropies a few places at a time, since each temporary is as large as its logits."""
     return torch.cat([torch.special.entr(part.exp()).sum(-1) for part in logprobs.split(256)])
 
 
 def obstacle(model: Any) -> str | None:
-    """Why packing would change this model's results; None if it would not."""
+    """Return why packing would change this model's results, or None if it would not."""
     pairs = [[Pair([5, 6, 7, 8, 9], [10, 11, 12, 13]), Pair([5, 6, 20], [21, 22])]]
     return tree_obstacle(
         model, lambda: [reply_logprobs(model, model, collate(pairs, packed))[0] for packed in (True, False)]

@@ -14,16 +14,16 @@ STEP_ITEMS = 8
 
 
 def in_contrast(
-    items: Iterable[T], matter: Callable[[T], Hashable], seed: int, length: Callable[[T], int] | None = None
+    items: Iterable[T], key: Callable[[T], Hashable], seed: int, length: Callable[[T], int] | None = None
 ) -> list[list[T]]:
-    """Deal short items into steps of about `STEP_ITEMS`, keeping those of one `matter` together.
+    """Split short items into steps of about `STEP_ITEMS`, keeping those with the same `key` together.
 
     Twins differ only in their attitudes, so a step that holds both teaches the attitude and not the topic.
     With `length`, a step's items are of like length, which saves padding.
     """
     alike: dict[Hashable, list[T]] = defaultdict(list)
     for item in items:
-        alike[matter(item)].append(item)
+        alike[key(item)].append(item)
     groups = rng_for("contrasts", seed).sample(list(alike.values()), len(alike))
     if length:
         groups.sort(key=lambda group: max(map(length, group)))
@@ -39,14 +39,14 @@ def in_contrast(
 
 
 def usual_step(sizes: Sequence[int]) -> int:
-    """Prompts a step for stories with these numbers of items: whole stories, or an even part of one."""
+    """Choose the prompts a step, from each story's number of items: a whole story, or an even part."""
     usual = mode(sizes)
     size = 4 if usual == 1 else next((n for n in range(8, 1, -1) if usual % n == 0), 4)
     return min(size, sum(sizes))
 
 
 def order(sizes: Sequence[int], per_step: int, total: int, seed: int) -> list[int]:
-    """`total` item numbers, counted through the stories in turn. Each epoch holds every item once."""
+    """Return `total` item numbers in training order, story by story. Each epoch holds every item once."""
     starts = list(accumulate(sizes, initial=0))
     schedule: list[int] = []
     for epoch in count():

@@ -2,11 +2,11 @@
 
 from cqgen.errors import InputError
 from cqgen.tasks.story import transcript
-from cqgen.train.data.corpus import Corpus, Reader, gather, story_of
+from cqgen.train.data.corpus import Corpus, MakeCorpus, gather, story_of
 from cqgen.train.settings import TrainSettings
 
 
-def validation_of(settings: TrainSettings, read: Reader, trained: Corpus) -> Corpus:
+def validation_of(settings: TrainSettings, read: MakeCorpus, trained: Corpus) -> Corpus:
     """Read the validation stories, if there are any, and refuse one that is also trained on."""
     if not settings.validation:
         return Corpus()

@@ -123,7 +123,7 @@ class GlobalMmlu(Companion[GlobalMmluSettings]):
         return dict(groups)
 
     def _examples(self, item: Row) -> list[Row]:
-        """The first of the subject's, but never the question itself."""
+        """Return an item's worked examples: the first of its subject, but never the question itself."""
         same = self._dev.get((item["language"], item["subject"]), [])
         others = [
             one for one in same if (one["statement"], one["options"]) != (item["statement"], item["options"])

@@ -33,6 +33,7 @@ _Table = tuple[str, list[tables.Row]]
 
 @cache
 def languages() -> dict[str, Any]:
+    """Return the built-in instructions and language groups."""
     return tables.read_mapping(Path(__file__).with_name("global_mmlu_languages.yaml"))
 
 
@@ -100,7 +101,7 @@ def _words(name: str) -> list[str]:
 
 
 def _language_of(path: Path, wanted: Sequence[str]) -> str | None:
-    """From a name such as lite_zh_test.jsonl or tagalog.csv, or the hub's zh/test-00000-of-00001.parquet."""
+    """Read a language from a path such as lite_zh_test.jsonl, tagalog.csv or zh/test-0.parquet."""
     known = {code for codes in languages()["resource"].values() for code in codes}
     words = _words(path.stem)
     if words[:1] == ["my"] and "my" not in wanted:

@@ -30,6 +30,6 @@ class Passages:
 
 
 def _terms(text: str) -> list[str]:
-    """Where a unit is a single character, as in Chinese and Thai, pairs of them stand in for words."""
+    """Return a text's units and their pairs. In Chinese or Thai, pairs of characters stand for words."""
     single = units(text)
     return single + [f"{first} {second}" for first, second in pairwise(single)]

@@ -113,6 +113,7 @@ def as_source(item: Row) -> Row:
 
 
 def read_replies(source: str, ids: set[str]) -> dict[str, Row]:
+    """Read replies that were made elsewhere, by prompt id. Raises InputError for an id not in `ids`."""
     path = local_path(source)
     rows = tables.read_rows(path, ("id",), {"reply": ("response", "output"), "image": (), "refused": ()})
     refuse_repeats(rows, [filled(row, "id") for row in rows])
@@ -136,6 +137,7 @@ def read_replies(source: str, ids: set[str]) -> dict[str, Row]:
 
 
 def image_url(path: Path) -> str:
+    """Return an image file as a data URL."""
     data = documents.read_bytes(path)
     kind = next((kind for kind, start in _IMAGES.items() if re.match(start, data)), None)
     if kind is None:

@@ -49,7 +49,7 @@ class Panel:
             yield row, [one | {"verdict": self._verdict(one)} for one in checks[row["id"]]]
 
     def _verdict(self, check: Row) -> str | None:
-        """It takes as many like votes as there are judges. An unreadable reply is no vote."""
+        """Return the verdict that has as many votes as there are judges. An unreadable reply is no vote."""
         counts = Counter(filter(None, check["votes"].values()))
         return next((verdict for verdict, count in counts.items() if count >= len(self._voters)), None)
 
