@@ -1,1 +1,1 @@
-"""Every use of a library's private names, but for TRL's. tests/models/test_private_names.py watches each."""
+"""What relies on a library's private names. Each module has a test that fails when the library changes."""

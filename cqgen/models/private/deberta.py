@@ -1,6 +1,6 @@
 """Skip the relative positions that a short text cannot reach, which are a third of DeBERTa's work on it.
 
-This leans on the inside of transformers' `DisentangledSelfAttention`. A test holds the results equal.
+This relies on the inside of `DisentangledSelfAttention`. tests/reader/test_reader_runs.py holds it.
 """
 
 from functools import partial
