@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from cqgen.models.spec import READER, READER_ADAPTER, names_a_reader
+from cqgen.models.spec import READER, READER_ADAPTER, model_can
 from cqgen.report.document import Cell, Table, difference, score
 from cqgen.report.wording import label
 from cqgen.tasks import TASKS, task_class
@@ -27,7 +27,7 @@ def describe(config: Mapping[str, Any]) -> str:
     built_in = model["name"] == READER and adapter and adapter.name == READER_ADAPTER.name
     parts = [model["name"] + (f" + {adapter}" if adapter and not built_in else "")]
     parts.append(f"mode {config['mode']}")
-    if names_a_reader(model):
+    if model_can(model, "judge_entailment"):
         parts.pop()
     elif config["mode"] == "score" and not all(task.has_labels for task in tasks):
         direct = " and ".join(name.upper() for name in TASKS if not task_class(name).has_labels)
