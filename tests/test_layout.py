@@ -37,7 +37,7 @@ def private_names(source):
                 continue
             case ast.Attribute(attr=name) | ast.alias(name=name) | ast.ImportFrom(module=str(name)):
                 pass
-            case ast.Constant(value=str(name)) if re.fullmatch(r"\w+(\.\w+)+", name):
+            case ast.Constant(value=str(name)) if re.fullmatch(r"[a-z]\w*(\.\w+)+", name):
                 pass
             case _:
                 continue

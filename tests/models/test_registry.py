@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from eval_support import THREE, story
+from eval_support import THREE, rows, story
 
 from cqgen.errors import InputError
 from cqgen.eval.runner import evaluate
@@ -37,7 +37,9 @@ def test_a_new_backend_is_evaluated_in_the_mode_that_it_can_do(monkeypatch, tmp_
     settings = EvalSettings(stories=str(tmp_path / "stories.jsonl"), model="toy:A")
 
     assert settings.chosen_mode == mode
-    assert evaluate(settings, tmp_path / "out")["ad"]["accuracy"]["value"] == 0.75
+    assert evaluate(settings, tmp_path / "out")["ad"]["items"] == 4
+    answers = rows(tmp_path / "out", "predictions.jsonl")
+    assert [row["answer"] for row in answers] == [row["options"][0] for row in answers]
     assert read_manifest(tmp_path / "out").models == {"model": {"backend": "toy", "model": "A"}}
 
 
