@@ -14,11 +14,14 @@ def ranks(scores: Sequence[float]) -> list[int]:
     return [1 + sum(other > score + 1e-12 for other in scores) for score in scores]
 
 
+def movement(moves: Sequence[int]) -> dict[str, int]:
+    return {"rank_changes": sum(map(bool, moves)), "position_shifts": sum(map(abs, moves))}
+
+
 def reranked(first: Sequence[float], second: Sequence[float]) -> dict[str, Any]:
     """Return the ranks on `second`, and how far each model rose from its rank on `first`."""
     moves = [was - now for was, now in zip(ranks(first), ranks(second), strict=True)]
-    totals = {"rank_changes": sum(map(bool, moves)), "position_shifts": sum(map(abs, moves))}
-    return {"scores": list(second), "ranks": ranks(second), "moves": moves} | totals
+    return {"scores": list(second), "ranks": ranks(second), "moves": moves} | movement(moves)
 
 
 def against(ours: Sequence[float], theirs: Sequence[float], lower_is_better: bool = False) -> dict[str, Any]:
