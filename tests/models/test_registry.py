@@ -39,7 +39,7 @@ def test_a_new_backend_is_evaluated_in_the_mode_that_it_can_do(monkeypatch, tmp_
     assert settings.chosen_mode == mode
     assert evaluate(settings, tmp_path / "out")["ad"]["items"] == 4
     answers = rows(tmp_path / "out", "predictions.jsonl")
-    assert [row["answer"] for row in answers] == [row["options"][0] for row in answers]
+    assert [row["answer"] for row in answers] == [row["shown"][0] for row in answers]
     assert read_manifest(tmp_path / "out").models == {"model": {"backend": "toy", "model": "A"}}
 
 
