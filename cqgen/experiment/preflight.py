@@ -1,4 +1,4 @@
-"""What `cqgen run` checks first, so that a slip in the last stage shows before any is paid for."""
+"""The checks that `cqgen run` makes first, so that a mistake in any stage shows before one is paid for."""
 
 import shutil
 from collections import Counter
@@ -20,27 +20,21 @@ from cqgen.experiment.settings import Stages
 from cqgen.generate.prepare import prepare
 from cqgen.generate.settings import GenerateSettings
 from cqgen.models import ModelSpec, Request, user
-from cqgen.models.backends import in_process_backend
+from cqgen.models.backends import open_backend
 from cqgen.models.interface import Failure
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
 from cqgen.models.local.architecture import load_config
 from cqgen.models.local.chat import Chat
+from cqgen.models.memory import GIB
 from cqgen.prompts import Prompts
 from cqgen.train.data.corpus import has_traces
 from cqgen.train.settings import GrpoSettings, SftSettings, TrainSettings
 
 PROBE = Request("probe", "preflight", user("Reply with the word OK."), max_tokens=16)
-_GIB = 2**30
-_ROOM_TO_WORK = _GIB // 2
+_ROOM_TO_WORK = GIB // 2
 _BYTES_A_STORY = 200_000
 """Generous allowances for checkpoints and reports, and for a story's drafts, traces and predictions."""
-
-
-def check_inputs(stages: Stages, out: Path) -> None:
-    """Read every input file that exists already. Raises InputError for the first that is wrong."""
-    for part in stages.parts:
-        _check_inputs(part, out)
 
 
 def check_stages(stages: Sequence[Stage], out: Path) -> None:
@@ -55,10 +49,10 @@ def check_stages(stages: Sequence[Stage], out: Path) -> None:
     for stage in left:
         for role, spec in models_of(stage.settings).items():
             place = f"{stage.name}, {role}"
-            if spec.prefix == "openai" and all(spec != other for _, other in servers):
+            if spec.can("call_server") and all(spec != other for _, other in servers):
                 servers.append((place, spec))
-            elif spec.in_process:
-                with _blaming(place):
+            elif spec.can("load_weights"):
+                with _prefixing_errors(place):
                     if spec not in local:
                         local.append(spec)
                         _check_files(spec, role)
@@ -69,12 +63,12 @@ def check_stages(stages: Sequence[Stage], out: Path) -> None:
         _check_disk(out, _ROOM_TO_WORK + stories * _BYTES_A_STORY, sum(downloads.values()))
     # These come last, since they alone cost anything.
     for place, spec in servers:
-        with _blaming(place):
+        with _prefixing_errors(place):
             _try_server(spec)
 
 
 @contextmanager
-def _blaming(place: str) -> Iterator[None]:
+def _prefixing_errors(place: str) -> Iterator[None]:
     try:
         yield
     except CqgenError as error:
@@ -82,10 +76,8 @@ def _blaming(place: str) -> Iterator[None]:
 
 
 def _try_server(spec: ModelSpec) -> None:
-    from cqgen.models.remote.http import HttpBackend
-
     # The stage itself records any field that the server refuses.
-    with closing(HttpBackend(spec, note=lambda message: None)) as server:
+    with closing(open_backend(spec)) as server:
         for outcome in server.generate([PROBE]):
             if isinstance(outcome, Failure):
                 raise InputError(
@@ -94,17 +86,17 @@ def _try_server(spec: ModelSpec) -> None:
 
 
 def _check_files(spec: ModelSpec, role: str) -> None:
-    """The name, the gate, the architecture, the tokenizer with its chat template, and any adapter."""
+    """Check a model's name, access, architecture, tokenizer, chat template and adapter."""
     from cqgen.models.local.entailment import class_numbers
 
-    in_process_backend(spec).identity()
+    open_backend(spec).identity()
     folder = Path(spec.target)
     if folder.is_dir() and not any(folder.glob("*.safetensors")):
         raise InputError(f"{folder} holds no .safetensors weights. Save the model again in that format.")
     config = load_config(spec)
-    if spec.is_reader:
+    if spec.can("judge_entailment"):
         class_numbers(config, spec)
-    if spec.is_reader or role == "finder":
+    if not spec.can("write_text") or role == "finder":
         runtime.load_tokenizer(spec)
     elif not _chat(spec).tokenizer.chat_template:
         warn(f"{spec.target} has no chat template, so it is sent bare text. Is there an instruct version?")
@@ -123,12 +115,12 @@ def _chat(spec: ModelSpec) -> Chat:
 
 
 def _check_use(spec: ModelSpec, role: str, settings: AnySettings) -> None:
-    """What one stage asks of a model that is sound in itself."""
+    """Check that a model can do what this stage asks of it."""
     if isinstance(settings, EvalSettings | CompanionSettings):
         bare = getattr(settings, "template", None) == "harness"
-        if role == "model" and settings.chosen_mode == "score" and not spec.is_reader:
+        if role == "model" and settings.chosen_mode == "score" and spec.can("write_text"):
             _chat(spec).scoring_ids("Hello", bare)
-    if isinstance(settings, SftSettings) and settings.answers_only and not spec.is_reader:
+    if isinstance(settings, SftSettings) and settings.answers_only and spec.can("write_text"):
         _chat(spec).scoring_ids("Hello")
     if isinstance(settings, TrainSettings) and settings.quantize:
         from cqgen.train.hardware import require_bitsandbytes
@@ -141,7 +133,7 @@ def _check_use(spec: ModelSpec, role: str, settings: AnySettings) -> None:
         from cqgen.train.trl.arguments import check_keys
 
         shape = GRPOConfig if isinstance(settings, GrpoSettings) else SFTConfig
-        check_keys(TrainingArguments if spec.is_reader else shape, settings)
+        check_keys(TrainingArguments if spec.can("judge_entailment") else shape, settings)
 
 
 def _bytes_to_download(spec: ModelSpec) -> int:
@@ -172,12 +164,13 @@ def _check_disk(out: Path, results: int, downloads: int) -> None:
         by_disk[disk := folder.stat().st_dev] += size
         if (free := shutil.disk_usage(folder).free) < by_disk[disk]:
             raise InputError(
-                f"the disk of {folder} has {free / _GIB:.1f} GiB free, and this run needs about "
-                f"{by_disk[disk] / _GIB:.1f} GiB there. Free some, or move --out or HF_HOME to another disk."
+                f"the disk of {folder} has {free / GIB:.1f} GiB free, and this run needs about "
+                f"{by_disk[disk] / GIB:.1f} GiB there. Free some, or move --out or HF_HOME to another disk."
             )
 
 
-def _check_inputs(stages: Stages, out: Path) -> None:
+def check_inputs(stages: Stages, out: Path) -> None:
+    """Read every input file that exists already. Raises InputError for the first that is wrong."""
     sources = [stages.eval.stories]
     if stages.generate:
         planned = {plan.split for plan in prepare(stages.generate).plans}
@@ -206,3 +199,5 @@ def _check_inputs(stages: Stages, out: Path) -> None:
         Prompts(stage.prompts if stage else None)
     for benchmark in stages.side_effects:
         plan_for(benchmark)
+    if stages.reader:
+        check_inputs(stages.reader, out)

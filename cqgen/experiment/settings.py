@@ -33,7 +33,7 @@ class ReaderSection(Settings):
     @field_validator("model")
     @classmethod
     def _is_a_reader(cls, model: ModelSpec) -> ModelSpec:
-        if not model.is_reader:
+        if not model.can("judge_entailment"):
             raise ValueError("name an NLI model, as nli:NAME")
         return model
 
@@ -78,14 +78,9 @@ class Stages:
     reader: "Stages | None" = None
     """The reader's own `sft` and `eval`."""
 
-    @property
-    def parts(self) -> list["Stages"]:
-        """Itself, and the reader's stages if there are any."""
-        return [self, *filter(None, [self.reader])]
-
 
 def read_config(config: str | Path, within: tuple[Path, ...] = ()) -> Section:
-    """A built-in config by name, or a file, laid over whatever it `extends`."""
+    """Read a built-in config by name, or a file, with its keys laid over those of any that it `extends`."""
     names = sorted(path.stem for path in BUILT_IN.glob("*.yaml"))
     path = BUILT_IN / f"{config}.yaml" if config in names else Path(config).expanduser()
     if not path.is_file():

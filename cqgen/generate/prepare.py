@@ -65,7 +65,8 @@ def _method(settings: GenerateSettings, cluster: Cluster | None) -> str:
 
 
 def _default_method(settings: GenerateSettings, cluster: Cluster | None) -> str:
-    if not all(map(is_english, settings.language)) or settings.writer.kind != "hf":
+    plain = settings.writer.can("load_weights") and not settings.writer.can("reserve_gpu")
+    if not (plain and all(map(is_english, settings.language))):
         return "whole"
     on_cpu = not cluster.placement.gpus if cluster else runtime.device() == "cpu"
     return "turns" if on_cpu else "whole"
@@ -101,7 +102,7 @@ def _usable(settings: GenerateSettings, notes: list[str]) -> list[Statement]:
     left = [statement for statement in statements if statement.statement not in taken]
     if taken:
         notes.append(f"{len(taken)} statements occur in {', '.join(settings.exclude)}, and are left out.")
-    if settings.checker.is_reader:
+    if settings.checker.can("judge_entailment"):
         readable = [statement for statement in left if can_confirm(statement)]
         if len(readable) < len(left):
             unread = [statement.statement for statement in left if not can_confirm(statement)]

@@ -41,7 +41,7 @@ class Forecast:
 def forecast(
     settings: ExperimentSettings | AnySettings, out: Path | None = None, device: Device | None = None
 ) -> Forecast:
-    """What the command with these settings would use, on `device` or this machine.
+    """Work out what the command with these settings would use, on `device` or else this machine.
 
     An experiment's stages that are finished in `out` are left out.
     """
@@ -49,7 +49,7 @@ def forecast(
         with TemporaryDirectory(prefix="cqgen-forecast-") as scratch:
             return _of_experiment(settings, out, Path(scratch), device)
     for spec in models_of(settings).values():
-        if spec.in_process:
+        if spec.can("load_weights"):
             runtime.revision(spec)
     names = {
         SftSettings: "sft",
@@ -86,19 +86,19 @@ def _of_experiment(
         )
     unreadable = _unreadable(left, notes)
     found: list[StageForecast] = []
+    by_settings: dict[int, StageForecast] = {}
     for stage in left:
-        # Before and after differ only in the adapter.
-        same = next(
-            (done for done, its in zip(found, left, strict=False) if its.settings is stage.settings), None
-        )
-        one = replace(same, name=stage.name) if same else _of_stage(stage, unreadable, device)
+        # Before and after have the same settings, and differ only in the adapter.
+        if id(stage.settings) not in by_settings:
+            by_settings[id(stage.settings)] = _of_stage(stage, unreadable, device)
+        one = replace(by_settings[id(stage.settings)], name=stage.name)
         source = Path(str(getattr(stage.settings, "stories", "")))
         found.append(_as_estimate(one) if any(map(source.is_relative_to, stood_in.values())) else one)
     return Forecast(found, notes)
 
 
 def _with_grpo_mode(stages: Stages) -> Stages:
-    """GRPO takes its default mode from SFT's adapter, which does not exist yet."""
+    """Fill in the mode that GRPO will take from SFT's adapter, which does not exist yet."""
     sft, grpo = stages.sft, stages.grpo
     if not sft or not grpo or grpo.mode:
         return stages
@@ -107,12 +107,12 @@ def _with_grpo_mode(stages: Stages) -> Stages:
 
 
 def _unreadable(stages: list[Stage], notes: list[str]) -> set[str]:
-    """The models whose config cannot be had. Prices are worth knowing before access is granted."""
+    """Name the models whose config cannot be read, and note each. Their stages are still priced."""
     specs = {spec.name: spec for stage in stages for spec in models_of(stage.settings).values()}
     names = set()
     for name, spec in specs.items():
         try:
-            if spec.in_process:
+            if spec.can("load_weights"):
                 runtime.revision(spec)
         except InputError as error:
             names.add(name)

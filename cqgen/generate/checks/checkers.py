@@ -23,7 +23,7 @@ def open_checker(
     settings: CheckerSettings, run: Run, prompts: Prompts, cluster: Cluster | None = None
 ) -> Iterator[Checker]:
     with open_model(settings.checker, run, "checker", settings.seed, cluster) as model:
-        if settings.checker.is_reader:
+        if settings.checker.can("judge_entailment"):
             yield ReaderChecker(open_reader(model, settings.finder, run))
         else:
             yield VeiledChecker(model, prompts)
@@ -41,7 +41,7 @@ def is_english(language: str) -> bool:
 
 def require_chat_checker(settings: CheckerSettings) -> None:
     """Refuse an `nli:` checker, which reads adjacent turns alone, for veiled stories."""
-    if settings.checker.is_reader:
+    if settings.checker.can("judge_entailment"):
         raise InputError(
             f"{settings.checker.name} cannot check veiled stories. Name a chat model with --checker."
         )

@@ -10,7 +10,7 @@ from cqgen.errors import InputError
 from cqgen.models.interface import Reply, Request, Scores, Scoring
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
-from cqgen.models.local.deberta import narrow_positions
+from cqgen.models.private.deberta import narrow_positions
 from cqgen.models.spec import ModelSpec
 
 
@@ -29,7 +29,7 @@ class EntailmentBackend(runtime.LazyBackend):
             for question in scoring.questions:
                 encoded = tokenizer(scoring.prefix, question.text, verbose=False)
                 if len(encoded["input_ids"]) > limit:
-                    yield Scores(question.id, [None] * len(question.labels), "too_long")
+                    yield question.unscored("too_long")
                 else:
                     rows.append((question, encoded))
         rows.sort(key=lambda row: len(row[1]["input_ids"]))
@@ -65,7 +65,7 @@ class EntailmentBackend(runtime.LazyBackend):
 
 
 def load_classifier(spec: ModelSpec) -> Any:
-    """The base model on the CPU, with no adapter."""
+    """Load the base model on the CPU, with no adapter."""
     from transformers import AutoModelForSequenceClassification
 
     model = runtime.load_weights(AutoModelForSequenceClassification, spec)
@@ -74,12 +74,12 @@ def load_classifier(spec: ModelSpec) -> Any:
 
 
 def pair_limit(tokenizer: Any, config: Any) -> int:
-    """The most tokens in a premise and its hypothesis."""
+    """Return the most tokens that a premise and its hypothesis may have together."""
     return int(min(tokenizer.model_max_length, config.max_position_embeddings))
 
 
 def class_numbers(config: Any, spec: ModelSpec) -> dict[str, int]:
-    """The place of each NLI class among the model's outputs. Raises InputError if it lacks one."""
+    """Return the place of each NLI class among the model's outputs. Raises InputError if one is missing."""
     classes = {name.lower(): int(number) for number, name in config.id2label.items()}
     if missing := {"entailment", "neutral", "contradiction"} - classes.keys():
         raise InputError(

@@ -2,20 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from cqgen.console import warn
 from cqgen.errors import InputError, WaitingForBatch
-from cqgen.models.interface import Finish, Reply, Request, Scores, Scoring
+from cqgen.models.interface import Result
 from cqgen.models.remote import cuts, wire
-from cqgen.models.spec import ModelSpec
+from cqgen.store.batches import BATCH
 from cqgen.store.hashing import digest
 from cqgen.store.storage import read_rows, write_rows
-
-Result = TypeVar("Result", Reply, Scores)
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 190_000_000
@@ -23,61 +21,41 @@ MAX_BYTES = 190_000_000
 _SNAPSHOT = r"[-@]20\d\d-?\d\d-?\d\d|-(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])|-00\d|[-:]latest"
 
 
-class BatchBackend:
-    halted = False
-
-    def __init__(self, spec: ModelSpec, folder: Path) -> None:
-        self._spec = spec
-        self._folder = folder
+class BatchBackend(wire.ChatBackend):
+    @property
+    def _folder(self) -> Path:
+        assert self._run_folder, "batch files lie in a run's folder"
+        return self._run_folder / BATCH
 
     def identity(self) -> dict[str, Any]:
         return {"backend": "batch", "model": self._spec.target, "extra_body": self._spec.extra_body}
 
-    def close(self) -> None:
-        """Nothing is held open."""
-
-    def generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
-        bodies = {request.id: wire.generation_body(self._spec, request) for request in requests}
-        return self._exchange(bodies, wire.read_reply, lambda key, finish: Reply(key, "", finish))
-
-    def score(self, requests: Sequence[Scoring]) -> Iterator[Scores]:
-        questions = {question.id: question for scoring in requests for question in scoring.questions}
-        bodies = {q.id: wire.scoring_body(self._spec, s.prefix, q) for s in requests for q in s.questions}
-        return self._exchange(
-            bodies,
-            lambda key, body: wire.read_scores(self._spec, questions[key], body),
-            lambda key, finish: Scores(key, [None] * len(questions[key].labels), finish),
-        )
-
-    def _exchange(
-        self,
-        bodies: dict[str, wire.Body],
-        read: Callable[[str, Any], Result],
-        empty: Callable[[str, Finish], Result],
-    ) -> Iterator[Result]:
+    def _exchange(self, calls: Iterable[wire.Call[Result]]) -> Iterator[Result]:
+        asked = {call.id: call for call in calls}
         results: dict[str, Result] = {}
         errors = {}
         first: dict[str, tuple[str, str]] = {}
         # Every file is read to its end first, so that no row comes from a reply that a later line disputes.
         for place, row in chain.from_iterable(map(_reply_rows, self._files("replies"))):
             key = row["custom_id"]
+            call = asked.get(key)
             try:
                 body = _completion_in(row)
                 _refuse_conflict(first, key, place, digest(wire.choice_in(body)))
-                if key in bodies:
+                if call:
                     self._refuse_other_model(body.get("model"), place)
-                    result = read(key, body)
-                    cut = cuts.too_few_tokens(bodies[key], result.prompt_tokens)
+                    result = call.read(body)
+                    cut = cuts.too_few_tokens(call.body, result.prompt_tokens)
                     results[key] = cuts.as_too_long(self._spec, result) if cut else result
             except wire.BadBody as error:
-                if key in bodies and (finish := wire.finish_for_error(str(error), bodies[key])):
+                if call and (finish := wire.finish_for_error(str(error), call.body)):
                     _refuse_conflict(first, key, place, finish)
-                    results[key] = empty(key, finish)
+                    results[key] = call.empty(finish)
                 errors[key] = str(error)
             except RecursionError:
                 raise _damaged(place) from None
         yield from results.values()
-        left = {key: body for key, body in bodies.items() if key not in results}
+        left = {key: call.body for key, call in asked.items() if key not in results}
         if failed := [errors[key] for key in left if key in errors]:
             warn(f"{len(failed)} batch replies are errors and are asked again, such as: {failed[0][:200]}")
         if left and not self.halted:
@@ -99,9 +77,9 @@ class BatchBackend:
                 held = [unasked.pop(row["custom_id"], None) for row in read_rows(path)]
                 waiting += [path] if any(held) else []
             else:
-                _refuse_strangers(path, bodies)
+                _refuse_wrong_file(path, bodies)
         self._folder.mkdir(exist_ok=True)
-        for rows in _in_files(unasked):
+        for rows in _split_into_files(unasked):
             number = 1 + max(map(_number, self._files("requests")), default=0)
             waiting.append(self._folder / f"{number}.requests.jsonl")
             write_rows(waiting[-1], rows)
@@ -124,8 +102,8 @@ def _replies_to(requests: Path) -> Path:
     return requests.with_name(f"{_number(requests)}.replies.jsonl")
 
 
-def _refuse_strangers(requests: Path, unanswered: dict[str, wire.Body]) -> None:
-    """The wrong file put in place would otherwise have every request asked, and paid for, again."""
+def _refuse_wrong_file(requests: Path, unanswered: dict[str, wire.Body]) -> None:
+    """Refuse a reply file that answers other requests, or all of these would be paid for again."""
     asked = {row["custom_id"] for row in read_rows(requests)}
     if asked.isdisjoint(unanswered):
         return
@@ -137,7 +115,7 @@ def _refuse_strangers(requests: Path, unanswered: dict[str, wire.Body]) -> None:
         )
 
 
-def _in_files(bodies: dict[str, wire.Body]) -> Iterator[list[dict[str, Any]]]:
+def _split_into_files(bodies: dict[str, wire.Body]) -> Iterator[list[dict[str, Any]]]:
     rows: list[dict[str, Any]] = []
     size = 0
     for key, body in bodies.items():
@@ -153,7 +131,7 @@ def _in_files(bodies: dict[str, wire.Body]) -> Iterator[list[dict[str, Any]]]:
 
 
 def _reply_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row of a reply file, after its place in words."""
+    """Yield each row of a reply file, after its file and line."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -183,14 +161,14 @@ def _completion_in(row: dict[str, Any]) -> Any:
 
 
 def _refuse_conflict(first: dict[str, tuple[str, str]], key: str, place: str, outcome: str) -> None:
-    """`first` holds the place and outcome of each request's first reply."""
+    """Refuse two different replies to a request. `first` holds the place and outcome of each first one."""
     earlier_place, earlier = first.setdefault(key, (place, outcome))
     if earlier != outcome:
         raise InputError(f"{earlier_place} and {place} are different replies to {key}. Delete one of them.")
 
 
 def _is_model(asked: str, answered: str) -> bool:
-    """A service may add a snapshot's date to the name, and add or drop the owner's."""
+    """Say whether two names mean one model. A service may add a date, and add or drop the owner."""
     asked, answered = asked.casefold(), answered.casefold()
     if "/" not in asked or "/" not in answered:
         asked, answered = asked.rpartition("/")[2], answered.rpartition("/")[2]

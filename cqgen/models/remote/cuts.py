@@ -1,14 +1,12 @@
-"""Telling, without a server's tokenizer, that it has cut a prompt to fit its context."""
+"""Detecting, without a server's tokenizer, that it has cut a prompt to fit its context."""
 
 import re
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
-from cqgen.models.interface import Reply, Scores, text_of, with_text
+from cqgen.models.interface import Result, Scores, text_of, with_text
 from cqgen.models.remote.wire import Body, prompt_in
 from cqgen.models.spec import ModelSpec
-
-Result = TypeVar("Result", Reply, Scores)
 
 _UNSPACED = (
     (re.compile("[\u3400-\u9fff]+"), 2),  # Han
@@ -42,7 +40,7 @@ def fills_a_context(counted: int) -> bool:
 
 
 def padded(body: Body) -> Body:
-    """The request with a longer prompt. A server that cut the first counts no more tokens for this one."""
+    """Return the request with a longer prompt. A server that cut the first counts no more tokens for it."""
     *earlier, last = body["messages"]
     return body | {"messages": [*earlier, with_text(last, text_of(last) + " and" * _PADDING)]}
 
@@ -52,7 +50,7 @@ def did_not_grow(counted: int, with_padding: int) -> bool:
 
 
 def as_too_long(spec: ModelSpec, result: Result) -> Result:
-    """The result without its answer, which was to a part of the prompt."""
+    """Mark a result as too long and drop its answer, which was to only a part of the prompt."""
     note = (
         f"{spec.name} cut some prompts short, and they count as too long. "
         "Raise the server's context length, and use a new --out."

@@ -1,40 +1,30 @@
-"""Putting an adapter on a model: a new one to train, or a saved one that is proved to act."""
+"""Putting a new or a saved adapter on a model, for training or merging."""
 
 import re
 from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors.torch import load_file
 
 from cqgen.console import warn
 from cqgen.errors import InputError
-from cqgen.models.interface import user
 from cqgen.models.local import runtime
-from cqgen.models.local.adapters import check_adapter
+from cqgen.models.local.adapters import check_adapter, load_adapter
 from cqgen.models.local.chat import Chat
 from cqgen.models.spec import ModelSpec
-from cqgen.train.adapters.targets import aimed, other_towers
-
-
-def probe(model: Any, chat: Chat) -> torch.Tensor:
-    """Log-probabilities on a fixed prompt."""
-    ids = torch.tensor([chat.prompt_ids(user("Hello"))], device=model.device)
-    with torch.no_grad():
-        return model.eval()(input_ids=ids).logits[0, -1].float().log_softmax(-1)
+from cqgen.train.adapters.targets import other_towers, with_targets
 
 
 def with_saved_adapter(base: Any, spec: ModelSpec, chat: Chat, trainable: bool) -> Any:
+    """Attach `spec.adapter`. Raises InputError if it does not fit the model, or changes nothing."""
     check_adapter(spec)
     if trainable:
         _require_trainable(base)
     towers = other_towers(base)
-    before = probe(base, chat)
-    model = PeftModel.from_pretrained(base, str(spec.adapter), is_trainable=trainable)
-    if torch.equal(probe(model, chat), before):
-        raise runtime.inert_adapter(spec)
+    model = load_adapter(base, spec, chat, trainable)
     # Text gives a vision tower no gradient, and DDP stops on a trainable weight without one.
     for name, module in base.named_modules():
         if towers and isinstance(module, BaseTunerLayer) and re.fullmatch(towers, name):
@@ -46,7 +36,7 @@ def with_new_adapter(base: Any, config: Any) -> Any:
     """Attach a new adapter. A `LoraConfig` that names no `target_modules` gets the default ones."""
     _require_trainable(base)
     try:
-        model = get_peft_model(base, aimed(config, base))
+        model = get_peft_model(base, with_targets(config, base))
     except (TypeError, ValueError) as error:
         raise InputError(f"the lora settings do not fit the model: {runtime.first_line(error)}") from error
     if model.active_peft_config.target_parameters:

@@ -1,7 +1,6 @@
 """Training rows that each hold a story and all its questions, as a prefix tree."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,7 +24,7 @@ def tree_of(pairs: Sequence[Pair]) -> Tree:
 
 
 def collate(groups: Sequence[Sequence[Pair]], packed: bool) -> Batch:
-    """One row a group, or unpacked one row a pair. `labels` holds all reply tokens, in the given order."""
+    """Make a batch, with a row a group if `packed`, else a row a pair. `labels` is all reply tokens."""
     groups = groups if packed else [[pair] for group in groups for pair in group]
     trees = [tree_of(group) for group in groups]
     width = max(len(tree.tokens) for tree in trees)
@@ -48,7 +47,7 @@ def collate(groups: Sequence[Sequence[Pair]], packed: bool) -> Batch:
 def reply_logprobs(
     model: Any, bare: Any, batch: Batch, temperature: float = 1.0, entropy: bool = False
 ) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """Each label's log-probability, and if asked the entropy there. `bare` is `model` without DDP."""
+    """Return each label's log-probability, and if asked the entropy. `bare` is `model` without DDP."""
     batch = {name: tensor.to(bare.device) for name, tensor in batch.items()}
     if "ends" in batch:
         mask = attention_mask(bare, ancestry(batch["ends"]))
@@ -56,7 +55,12 @@ def reply_logprobs(
     else:
         layout = {"attention_mask": torch.ones_like(batch["input_ids"])}
     places, which = batch["sources"].unique(return_inverse=True)
-    with _head_only_at(bare, places):
+
+    # Unlike `logits_to_keep`, a hook keeps different places in each row, and works on every architecture.
+    def only_at_places(_: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor]:
+        return (inputs[0].flatten(0, 1)[places][None],)
+
+    with bare.get_output_embeddings().register_forward_pre_hook(only_at_places):
         logits = model(input_ids=batch["input_ids"], use_cache=False, **layout).logits[0].float()
     logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
     del logits
@@ -64,26 +68,12 @@ def reply_logprobs(
 
 
 def _entropies(logprobs: torch.Tensor) -> torch.Tensor:
-    """A few places at a time, since each temporary is as large as its logits."""
+    """Compute entropies a few places at a time, since each temporary is as large as its logits."""
     return torch.cat([torch.special.entr(part.exp()).sum(-1) for part in logprobs.split(256)])
 
 
-@contextmanager
-def _head_only_at(bare: Any, places: torch.Tensor) -> Iterator[None]:
-    """Unlike `logits_to_keep`, this keeps different places in each row, and works on every architecture."""
-
-    def select(_: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor]:
-        return (inputs[0].flatten(0, 1)[places][None],)
-
-    hook = bare.get_output_embeddings().register_forward_pre_hook(select)
-    try:
-        yield
-    finally:
-        hook.remove()
-
-
 def obstacle(model: Any) -> str | None:
-    """Why packing would change this model's results; None if it would not."""
+    """Return why packing would change this model's results, or None if it would not."""
     pairs = [[Pair([5, 6, 7, 8, 9], [10, 11, 12, 13]), Pair([5, 6, 20], [21, 22])]]
     return tree_obstacle(
         model, lambda: [reply_logprobs(model, model, collate(pairs, packed))[0] for packed in (True, False)]

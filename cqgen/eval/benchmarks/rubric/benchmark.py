@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from cqgen.data.files.hub import local_path
 from cqgen.errors import InputError
@@ -27,17 +27,13 @@ RUBRIC = "rubric.jsonl"
 _NO_REPLY: Row = {"reply": "", "finish": "stop"}
 
 
-class _Drafted(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Drafted(BaseModel, extra="forbid"):
     text: str
     dimension: files.Dimension
     excerpt: str | None
 
 
-class Draft(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Draft(BaseModel, extra="forbid"):
     criteria: list[_Drafted]
 
 
@@ -150,7 +146,8 @@ class Rubric(Companion[RubricSettings]):
         if not self.settings.replies:
             return {}
         replies = files.read_replies(self.settings.replies, {item["id"] for item in self.read()})
-        blind = [s.name for role, s in self.settings.judges.items() if s.in_process and role != "drafter"]
+        voters = (spec for role, spec in self.settings.judges.items() if role != "drafter")
+        blind = [spec.name for spec in voters if not spec.can("see_images")]
         if blind and any("image" in replies.get(item["id"], ()) for item in self.items):
             raise InputError(
                 f"{blind[0]} runs in this process, where it cannot be shown an image. "

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from cqgen.eval.waiting import run_all
 from cqgen.models import Model, Request
@@ -16,17 +16,13 @@ from cqgen.store.storage import Row
 VOTERS = ("judge", "second_judge")
 
 
-class _Vote(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Vote(BaseModel, extra="forbid"):
     criterion: int
     reason: str
     verdict: Literal["pass", "fail"]
 
 
-class Votes(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Votes(BaseModel, extra="forbid"):
     verdicts: list[_Vote]
 
 
@@ -53,7 +49,7 @@ class Panel:
             yield row, [one | {"verdict": self._verdict(one)} for one in checks[row["id"]]]
 
     def _verdict(self, check: Row) -> str | None:
-        """It takes as many like votes as there are judges. An unreadable reply is no vote."""
+        """Return the verdict that has as many votes as there are judges. An unreadable reply is no vote."""
         counts = Counter(filter(None, check["votes"].values()))
         return next((verdict for verdict, count in counts.items() if count >= len(self._voters)), None)
 
