@@ -31,6 +31,6 @@ def country_name(text: str) -> str | None:
     key = statement_key(text)
     code = _ALSO_CALLED.get(key) or next((code for code in names if statement_key(names[code]) == key), text)
     try:
-        return str(names[pycountry.countries.lookup(code.strip()).alpha_2])
+        return str(names[pycountry.countries.lookup(str(code).strip()).alpha_2])
     except LookupError:
         return None

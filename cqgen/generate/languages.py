@@ -60,7 +60,7 @@ def read_language(tag: str) -> Language:
     first = by_name.get(first, first)
     listed = pycountry.languages.get(**{{2: "alpha_2", 3: "alpha_3"}.get(len(first), "name"): first})
     code = first if first in names or not listed else getattr(listed, "alpha_2", listed.alpha_3)
-    if code not in names and not listed:
+    if not (name := names.get(code) or getattr(listed, "name", "")):
         raise InputError(
             f"{tag!r} is no known language. Write a tag such as yo or pt-BR, or an English name."
         )
@@ -68,7 +68,6 @@ def read_language(tag: str) -> Language:
     script = next((part.title() for part in subtags if re.fullmatch("[a-z]{4}", part)), None)
     likely = get_global("likely_subtags")
     _, home, usual, *_ = parse_locale(likely.get(f"{code}_{region}") or likely.get(code, code))
-    name = names.get(code) or listed.name
     return Language(tag, code, name, bool(subtags), region, home, script or usual, usual)
 
 

@@ -68,9 +68,9 @@ class Plan:
 
     def recast(self, cast: Sequence[str]) -> Self:
         """Return the same plan with other names, given in the order of `cast`."""
-        names = {None: None, **dict(zip(self.cast, cast, strict=True))}
+        names: dict[str | None, str] = dict(zip(self.cast, cast, strict=True))
         values, twin_values = (
-            tuple(value.model_copy(update={"speaker": names[value.speaker]}) for value in held)
+            tuple(value.model_copy(update={"speaker": names.get(value.speaker)}) for value in held)
             for held in (self.values, self.twin_values)
         )
         return replace(self, cast=tuple(cast), values=values, twin_values=twin_values)

@@ -149,7 +149,7 @@ class ValueSelection(Task):
     def question(self, row: Row, mode: Mode) -> str:
         return self.prompts.render(
             "vs_question",
-            candidates=row.get("translation", row["candidates"]),
+            candidates=row.get("translation") or row["candidates"],
             speaker=self.speaker_shown(row),
             count=None if self.settings.get("hide_count") else len(row["gold"]),
             mode="reason" if mode == "reason" else "direct",

@@ -44,8 +44,9 @@ class Budget:
     def learning(self, rows: int, width: int, labels: int, checkpointing: bool) -> float:
         """The peak of a forward and backward pass over `rows` rows of `width` tokens."""
         size, tokens = self.size, rows * width
-        layer = tokens * self._kept_for_backward + rows * width**2 * size.itemsize * self.device.gpu
-        layer *= 1 if self.device.gpu else HEAP_GAPS
+        kept = tokens * self._kept_for_backward
+        # A GPU's attention keeps a copy of the mask.
+        layer = kept + rows * width**2 * size.itemsize if self.device.gpu else kept * HEAP_GAPS
         inputs = tokens * size.hidden * size.itemsize
         logits = labels * size.vocabulary * _LOGIT_BYTES
         if checkpointing:

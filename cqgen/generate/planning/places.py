@@ -35,7 +35,7 @@ def language_name(language: Language, listed: Listed) -> str:
 
 def places_for(language: Language, country: str | None, listed: Listed) -> list[Place]:
     """Return the places to draw from: the country, else the tag's region, else the language's homes."""
-    native = [Place(p["place"], tuple(p.get("native", p["names"]))) for p in _speaking(language, listed)]
+    native = [Place(p["place"], tuple(p.get("native") or p["names"])) for p in _speaking(language, listed)]
     everywhere = [Place(place["place"], tuple(place["names"])) for place in listed]
     if country:
         return [_in(country, everywhere if language.code == "en" else native)]
