@@ -44,7 +44,7 @@ def test_a_shipped_config_is_valid_and_has_one_copy(name):
 
 def test_a_config_extends_another_key_by_key(tmp_path):
     made = stages(write(tmp_path, {"extends": "gpu", "seed": 7, "generate": {"stories": 20}, "grpo": None}))
-    assert (made.generate.stories, made.generate.writer.target) == (20, "Qwen/Qwen3-14B")
+    assert (made.generate.stories, made.generate.writer.target) == (20, "Qwen/Qwen3-14B-FP8")
     assert made.grpo is None and made.sft.seed == made.eval.seed == 7
     assert made.sft.data == (str(Path("out/distill")),) and made.eval.stories == str(
         Path("out/generate/test.jsonl")

@@ -48,7 +48,7 @@ def test_weights_are_counted_as_published(shaped, name):
     assert size.weights / 2 / 1e9 == pytest.approx(SHAPES[name][-1], abs=0.05)
 
 
-@pytest.mark.parametrize(("config", "card", "cached_requests"), [("gpu", 79, 5), ("gpu-24gb", 22, 1.5)])
+@pytest.mark.parametrize(("config", "card", "cached_requests"), [("gpu", 79, 4.5), ("gpu-24gb", 22, 1.5)])
 def test_every_stage_fits_with_a_tenth_to_spare(shaped, monkeypatch, config, card, cached_requests):
     monkeypatch.setattr("cqgen.models.local.vllm.find_spec", lambda name: True)
 

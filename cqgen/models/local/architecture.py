@@ -13,7 +13,7 @@ def load_config(spec: ModelSpec) -> Any:
     try:
         return AutoConfig.from_pretrained(spec.target, **runtime.hub_arguments(spec))
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot load {spec.target}: {runtime.first_line(error)}") from error
+        raise InputError(f"cannot load the config of {spec.target}: {runtime.first_line(error)}") from error
 
 
 def auto_class(spec: ModelSpec) -> Any:
