@@ -39,7 +39,7 @@ def test_a_country_has_one_name(text, name):
         (["Yes", "Don't know", "No"], [0.6, 0.2, 0.2], (0.75, 0.25)),
         ("Yes | No | Refused", "30 | 10 | 5", (0.75, 0.25)),
         ([*TEN, "No answer"], [4, 1, 0, 1, 1, 1, 0, 0, 1, 1, 7], (0.5, 0.1, 0.2, 0, 0.2)),
-        (["Poor", "1", "Excellent", "2", "3", "4"], [1, 2, 3, 0, 0, 4], (0.1, 0.2, 0, 0.4, 0.3)),
+        (["Poor", "1", "Excellent", *"23456789"], [1, 0, 3, 2, 0, 0, 0, 0, 4, 0, 0], (0.1, 0.2, 0, 0.4, 0.3)),
     ],
 )
 def test_shares_are_of_those_who_answered_and_follow_the_scale(tmp_path, options, answers, shares):
