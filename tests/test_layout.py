@@ -41,7 +41,10 @@ def private_names(source):
                 pass
             case _:
                 continue
-        if name not in own and re.search(r"(^|\.)_[a-z]|llm_engine|^vllm\.(v1|distributed)", name):
+        # A named tuple's `_replace` is public.
+        if name not in {*own, "_replace"} and re.search(
+            r"(^|\.)_[a-z]|llm_engine|^vllm\.(v1|distributed)", name
+        ):
             yield name
 
 

@@ -78,3 +78,29 @@ def test_the_small_sets_keep_held_out_statements_apart(trained, held_out):
 def test_two_word_statements_are_alike_only_if_both_words_are():
     tested = ["Tolerance matters.", "Trades matter", "Divorce is justified."]
     assert overlap(["Trade matters.", "Divorce is justifiable."], tested) == tested[1:]
+
+
+def test_the_veiled_set_is_as_veiled_as_the_docs_say():
+    stories = load_stories("starter:veiled")
+    values = [value for story in stories for value in story.values]
+    assert len(stories) == 64 and len(values) == 155 and {story.level for story in stories} == {"veiled"}
+    apart = [value for value in values if value.evidence and max(value.evidence) - min(value.evidence) >= 5]
+    assert len(apart) >= len(values) / 2
+    assert sum(not value.shown for value in values) >= len(values) / 10
+
+
+def test_the_parallel_set_has_every_plan_in_four_languages():
+    languages = {}
+    for story in load_stories("starter:parallel"):
+        languages.setdefault(story.parallel, []).append(story.language)
+    assert len(languages) == 20
+    assert all(sorted(found) == ["en", "es", "hi", "ja"] for found in languages.values())
+
+
+@pytest.mark.parametrize("name", ["veiled", "parallel"])
+def test_the_probe_sets_hold_no_training_statement(name):
+    trained, asked = (
+        {value.statement for story in load_stories(f"starter:{part}") for value in story.values}
+        for part in ("train", name)
+    )
+    assert asked and asked.isdisjoint(trained)

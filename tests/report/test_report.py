@@ -226,7 +226,7 @@ def test_the_story_browser_in_chromium(experiment, tmp_path):
     assert in_chromium(write_report(experiment), tmp_path, body) == {
         "beside": True,
         "turn": f"{MARKUP}: {MARKUP}",
-        "images": ["loss by step", "eval loss by step"],
+        "images": ["loss by step", "validation loss by step"],
         "title": f"{experiment.name} · cqgen",
         "wide": False,
         "chosen": ["All: On Matter 0 second. we say very important!2"],
