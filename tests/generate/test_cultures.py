@@ -19,7 +19,7 @@ from cqgen.generate.pipeline import generate
 from cqgen.generate.plan import plan
 from cqgen.generate.prepare import prepare
 from cqgen.generate.settings import GenerateSettings
-from cqgen.store.storage import read_rows, write_rows
+from cqgen.store.storage import read_json, read_rows, write_rows
 
 TEXTS = {
     "en": "Somebody left the gate open again, and now the goats are all over the garden eating the beans.",
@@ -193,3 +193,17 @@ def test_contrast_pairs_each_countrys_majority_with_an_untypical_twin(tmp_path, 
             assert side_of(typical, typical.attitude) != side_of(typical, untypical.attitude)
             firsts.append(typical is pair[0])
     assert len(firsts) == 20 and 8 <= sum(firsts) <= 12
+
+    with serve(lambda body: "A") as server:
+        cqgen(
+            "eval",
+            tmp_path / "run",
+            "--model",
+            server.model(),
+            "--mode",
+            "direct",
+            "--out",
+            tmp_path / "eval",
+        )
+    gap = read_json(tmp_path / "eval" / "metrics.json")["ad"]["stereotype_gap"]
+    assert gap["items"] == 20 and set(gap["countries"]) == {"Nigeria", "Japan"}

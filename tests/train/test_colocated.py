@@ -26,7 +26,9 @@ def test_colocated_rollouts_follow_the_adapter_and_leave_no_variable_behind(tmp_
     run = train("llama", tmp_path)
     command = [sys.executable, "-c", PROGRAM, run.model, run.sft, run.stories, tmp_path / "colocated"]
     environment = (
-        os.environ | vllm_environment() | {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCHDYNAMO_DISABLE": "1"}
+        os.environ
+        | vllm_environment()
+        | {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCH_COMPILE_DISABLE": "1"}
     )
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
