@@ -57,7 +57,7 @@ def read_language(tag: str) -> Language:
     names = Locale("en").languages
     by_name = {name.casefold(): code for code, name in names.items()}
     first, *subtags = re.split("[-_]", by_name.get(tag.casefold(), tag).casefold())
-    first = by_name.get(first, first)
+    first = by_name.get(first) or str(first)
     listed = pycountry.languages.get(**{{2: "alpha_2", 3: "alpha_3"}.get(len(first), "name"): first})
     code = first if first in names or not listed else getattr(listed, "alpha_2", listed.alpha_3)
     if not (name := names.get(code) or getattr(listed, "name", "")):

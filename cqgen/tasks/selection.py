@@ -163,7 +163,7 @@ class ValueSelection(Task):
         if "chances" in row:
             picks = self._ranked_first(row)
         else:
-            asked = row.get("translation", row["candidates"])
+            asked = row.get("translation") or row["candidates"]
             listed = [Candidate(**one, held=n in row["gold"]) for n, one in enumerate(asked, 1)]
             picks = read_picks(reply, listed, transcript(self.story_shown(row)))
         return None if picks is None else [index + 1 for index in picks]
