@@ -22,9 +22,13 @@ MOST_REPETITION = 0.25
 """A writer that repeats more of a story than this has fallen into a loop."""
 
 
-class Line(Strict):
+# The class's name is in the schema that is sent, and so in every cache key and batch id.
+class _Line(Strict):
     speaker: str
     text: str
+
+
+Line = _Line
 
 
 class Conversation(Strict):
