@@ -1,4 +1,4 @@
-# About three hours of one core. An arm goes on from the adapter of the arm that it is `after`.
+# About three and a half hours of one core. An arm goes on from the adapter of the arm that it is `after`.
 format: 1
 model: hf:HuggingFaceTB/SmolLM2-360M-Instruct
 train: starter:train
@@ -22,8 +22,13 @@ arms:
   answers:
     mode: score
     after: plain
+    tests: [excerpts]
     sft: {answers_only: true, excerpts: true, word_labels: true, epochs: 2, learning_rate: 0.0002}
-  grpo:
+  more:
     mode: score
     after: answers
+    sft: {answers_only: true, excerpts: true, word_labels: true, epochs: 1, learning_rate: 0.0002, seed: 1}
+  grpo:
+    mode: score
+    after: more
     grpo: {mode: direct, excerpts: true, word_labels: true, steps: 40, rollouts: 8, max_tokens: 3}
