@@ -3,7 +3,7 @@
 The constants were chosen on `starter:validation` and a quarter of `starter:train`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cqgen.domain.records import Story
 
@@ -37,6 +37,18 @@ def candidates(story: Story, cosines: Sequence[float], speaker: str | None) -> l
     least = max(scores[best] - _CLOSE_CALL, _FAINT_TURN if own else _FAINT_SPAN)
     rivals = (passage for passage in others if set(passage).isdisjoint(best) and scores[passage] > least)
     return [best, *list(rivals)[:1]]
+
+
+def taken_by_others(story: Story, cosines: Mapping[str, Sequence[float]]) -> dict[str, frozenset[int]]:
+    """For each of a story's statements, return the turns that belong to another of them.
+
+    A turn belongs to another statement if it lies in that one's passage and is nearer to it.
+    """
+    best = {statement: candidates(story, own, None)[0] for statement, own in cosines.items()}
+    return {
+        statement: frozenset(n for other in cosines for n in best[other] if cosines[other][n] > own[n])
+        for statement, own in cosines.items()
+    }
 
 
 def _with_neighbours(cosines: Sequence[float], number: int) -> float:

@@ -43,6 +43,12 @@ class Query:
     statement: str
     speaker: str | None = None
     """Whose attitude is wanted; None for everyone's."""
+    taken: frozenset[int] = frozenset()
+    """Turns that are known to be about something else."""
+
+    def own(self, turns: Passage) -> Passage:
+        """Leave out the turns that are taken, unless that leaves none."""
+        return tuple(turn for turn in turns if turn not in self.taken) or turns
 
 
 class Reader:
@@ -76,16 +82,21 @@ class Reader:
         return list(zip(passages, chances, strict=True))
 
     def cosines(self, queries: Sequence[Query]) -> list[list[float]]:
-        """For each query, return every turn's similarity to its statement."""
+        """For each query, return every turn's similarity to its statement. A taken turn has none."""
         asked = [query for query in queries if query.story.turns]
         texts = [turn.text for query in asked for turn in query.story.turns]
         vectors = self._finder.embed(texts + [query.statement for query in asked])
-        return [[float(vectors[t.text] @ vectors[q.statement]) for t in q.story.turns] for q in queries]
+        every = [[float(vectors[t.text] @ vectors[q.statement]) for t in q.story.turns] for q in queries]
+        return [
+            [min(cosine, 0.0) if turn in query.taken else cosine for turn, cosine in enumerate(own)]
+            for query, own in zip(queries, every, strict=True)
+        ]
 
     def find(self, queries: Sequence[Query]) -> list[Passage]:
         """For each query, return the turns that bear on it most. The NLI model settles a close call."""
         found = [
-            candidates(q.story, c, q.speaker) for q, c in zip(queries, self.cosines(queries), strict=True)
+            [query.own(passage) for passage in candidates(query.story, cosines, query.speaker)]
+            for query, cosines in zip(queries, self.cosines(queries), strict=True)
         ]
         rivals = [(n, passage) for n, passages in enumerate(found) if passages[1:] for passage in passages]
         topics = self.topics([(premise(queries[n].story, p), queries[n].statement) for n, p in rivals])

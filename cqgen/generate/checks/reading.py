@@ -1,5 +1,6 @@
 """The reader as a checker, for a CPU. It is shown no label: the verdicts compare its readings with them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from cqgen.domain.records import Statement, Story, Value
 from cqgen.domain.scales import leaning_of, sides_of
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
 from cqgen.reader.hypotheses import ANECDOTE, premise
-from cqgen.reader.passages import Passage
+from cqgen.reader.passages import Passage, taken_by_others
 from cqgen.reader.reader import ON_TOPIC, Query, Reader
 
 
@@ -18,9 +19,17 @@ class Rules:
     shown: float = ON_TOPIC
     """The chance at which a passage both bears on a statement and takes the label's side."""
     near: float = 0.15
-    """The cosine at which a turn of the passage is cited as evidence, or read for dissent."""
-    dissent: float = 0.98
+    """The cosine at which a turn of the passage is cited as evidence."""
+    joins: float = 0.1
+    """The cosine at which one speaker's turn may take its topic from the turns beside it."""
+    dissent: float = 0.95
     """The chance of the opposite side at which a turn contradicts a label."""
+    opening: float = 0.99
+    """The same for a passage's first turn, which often only reports what someone else thinks."""
+    one_sided: float = 0.98
+    """The chance of one side at which a passage contradicts a neutral label."""
+    replies: tuple[int, float] = (2, 0.5)
+    """How many turns after a passage may reply to it, and the chance of its topic that dissent needs."""
     returns: tuple[float, float] = (0.3, 0.97)
     """The cosine, and the chance of its topic, at which a turn elsewhere comes back to the statement."""
     stated: float = 0.55
@@ -46,7 +55,7 @@ class Reading:
     options: dict[str, float] | None
     """Each option's chance, from the passage."""
     sides: dict[int, dict[int, float] | None]
-    """For each turn on the statement, read alone, each leaning's chance."""
+    """For each turn that may dissent on the statement, read alone, each leaning's chance."""
     stated: tuple[int, ...]
     """The turns that paraphrase the statement."""
 
@@ -63,20 +72,45 @@ class ReaderChecker:
 
     def read(self, asked: Sequence[tuple[Story, Value]]) -> list[Reading]:
         """Read each value's statement in its story."""
-        queries = [Query(story, value.statement, value.speaker) for story, value in asked]
+        queries = self._queries(asked)
         cosines = [
             {n: cosine for n, cosine in enumerate(every) if q.speaker in (None, q.story.turns[n].speaker)}
             for q, every in zip(queries, self._reader.cosines(queries), strict=True)
         ]
         passages = self._reader.find(queries)
         texts = [premise(query.story, passage) for query, passage in zip(queries, passages, strict=True)]
-        topics = self._reader.topics([(t, query.statement) for t, query in zip(texts, queries, strict=True)])
+        topics = self._topics(queries, cosines, passages)
         options = self._reader.attitudes([(t, value) for t, (_, value) in zip(texts, asked, strict=True)])
-        sides = self._turn_by_turn(asked, cosines, passages)
+        sides = self._turn_by_turn(asked, queries, cosines, passages)
         stated = self._paraphrases([story for story, _ in asked], cosines)
         return [
             Reading(*parts) for parts in zip(cosines, passages, topics, options, sides, stated, strict=True)
         ]
+
+    def _queries(self, asked: Sequence[tuple[Story, Value]]) -> list[Query]:
+        """Ask for each value's statement, apart from the turns on its story's other statements."""
+        stories = {story.id: story for story, _ in asked}
+        every = [Query(s, one.statement) for s in stories.values() for one in (*s.values, *s.dropped)]
+        cosines: dict[str, dict[str, list[float]]] = defaultdict(dict)
+        for query, own in zip(every, self._reader.cosines(every), strict=True):
+            cosines[query.story.id][query.statement] = own
+        taken = {key: taken_by_others(stories[key], own) for key, own in cosines.items()}
+        return [Query(story, v.statement, v.speaker, taken[story.id][v.statement]) for story, v in asked]
+
+    def _topics(
+        self, queries: Sequence[Query], cosines: Sequence[dict[int, float]], passages: Sequence[Passage]
+    ) -> list[float | None]:
+        """The chance that each passage is on its statement. A speaker's reply seldom names its topic."""
+        topics = self._reader.topics([_pair(q, p) for q, p in zip(queries, passages, strict=True)])
+        wider = {}
+        for n, (query, passage, topic) in enumerate(zip(queries, passages, topics, strict=True)):
+            joins = query.speaker and any(cosines[n].get(turn, 0) >= RULES.joins for turn in passage)
+            if joins and topic is not None and topic < RULES.sure:
+                around = range(max(passage[0] - 1, 0), min(passage[-1] + 2, len(query.story.turns)))
+                wider[n] = _pair(query, query.own(tuple(around)))
+        for n, topic in zip(wider, self._reader.topics(list(wider.values())), strict=True):
+            topics[n] = max(topics[n] or 0.0, topic or 0.0)
+        return topics
 
     def _paraphrases(
         self, stories: Sequence[Story], cosines: Sequence[dict[int, float]]
@@ -93,23 +127,31 @@ class ReaderChecker:
     def _turn_by_turn(
         self,
         asked: Sequence[tuple[Story, Value]],
+        queries: Sequence[Query],
         cosines: Sequence[dict[int, float]],
         passages: Sequence[Passage],
     ) -> list[dict[int, dict[int, float] | None]]:
-        """The sides of the holder's turns on each statement: the passage, its reply, and returns to it."""
-        near, far = {}, {}
-        for n, (story, value) in enumerate(asked):
-            for turn, cosine in cosines[n].items() if leaning_of(value, value.attitude) else ():
-                if cosine >= RULES.near and (turn in passages[n] or turn - 1 in passages[n]):
-                    near[n, turn] = story.turns[turn].text, value.statement
+        """The sides of the holder's turns that may dissent: in the passage, its replies, and returns to it."""
+        leanings = [leaning_of(value, value.attitude) or 0 for _, value in asked]
+        needs = {}
+        for n, passage in enumerate(passages):
+            for turn, cosine in cosines[n].items() if leanings[n] else ():
+                if passage[0] <= turn <= passage[-1] + RULES.replies[0] and turn not in queries[n].taken:
+                    needs[n, turn] = RULES.replies[1]
                 elif cosine >= RULES.returns[0]:
-                    far[n, turn] = story.turns[turn].text, value.statement
-        topics = zip(far, self._reader.topics(list(far.values())), strict=True)
-        near |= {place: far[place] for place, topic in topics if topic is None or topic >= RULES.returns[1]}
+                    needs[n, turn] = RULES.returns[1]
+        pairs = {(n, turn): _pair(queries[n], (turn,)) for n, turn in needs}
+        sides = dict(zip(pairs, self._reader.sides(list(pairs.values())), strict=True))
+        opposed = [(n, turn) for (n, turn), s in sides.items() if not s or s[-leanings[n]] >= RULES.dissent]
         found: list[dict[int, dict[int, float] | None]] = [{} for _ in asked]
-        for (n, turn), sides in zip(near, self._reader.sides(list(near.values())), strict=True):
-            found[n][turn] = sides
+        for (n, turn), topic in zip(opposed, self._reader.topics([pairs[p] for p in opposed]), strict=True):
+            if topic is None or topic >= needs[n, turn]:
+                found[n][turn] = sides[n, turn]
         return found
+
+
+def _pair(query: Query, turns: Passage) -> tuple[str, str]:
+    return premise(query.story, turns), query.statement
 
 
 def can_confirm(statement: Statement) -> bool:
@@ -136,10 +178,12 @@ def judge(value: Value, reading: Reading) -> Finding:
         note = "An NLI model needs a declarative statement, and a scale from for to against."
         return found.model_copy(update={"note": note})
     if wanted:
-        against = tuple(sorted(n for n, s in reading.sides.items() if s and s[-wanted] >= RULES.dissent))
+        firm = {reading.passage[0]: RULES.opening} if reading.passage[1:] else {}
+        turns = sorted(reading.sides.items())
+        against = tuple(n for n, s in turns if s and s[-wanted] >= firm.get(n, RULES.dissent))
     else:
         # Someone who is torn may lean either way in one turn, so only the whole passage can contradict.
-        against = cited if max(chances.get(1, 0), chances.get(-1, 0)) >= RULES.dissent else ()
+        against = cited if max(chances.get(1, 0), chances.get(-1, 0)) >= RULES.one_sided else ()
     likeliest = max(options, key=options.__getitem__)
     read_as = likeliest if cited and options[likeliest] >= RULES.sure else None
     return found.model_copy(
