@@ -131,7 +131,7 @@ class ReaderChecker:
         cosines: Sequence[dict[int, float]],
         passages: Sequence[Passage],
     ) -> list[dict[int, dict[int, float] | None]]:
-        """The sides of the holder's turns that may dissent: in the passage, its replies, and returns to it."""
+        """The sides of the turns that may dissent: in the passage, in reply to it, or returning to it."""
         leanings = [leaning_of(value, value.attitude) or 0 for _, value in asked]
         needs = {}
         for n, passage in enumerate(passages):
