@@ -104,8 +104,9 @@ def command_for(job: Job, names: Sequence[str], read: Callable[..., Any]) -> Any
         settings = read(shapes[0], given, **{p.name: values[p.name] for p in of_read})
         job(settings, **{p.name: values[p.name] for p in of_job})
 
-    listed = [p.replace(kind=p.KEYWORD_ONLY) for p in (*of_job, *parameters.values(), *of_read)]
-    run.__signature__ = Signature(listed)  # type: ignore[attr-defined]
+    # An option of `read` takes the place of the flag of the same name, as eval's --model that may repeat.
+    listed = {p.name: p.replace(kind=p.KEYWORD_ONLY) for p in (*of_job, *parameters.values(), *of_read)}
+    run.__signature__ = Signature(list(listed.values()))  # type: ignore[attr-defined]
     run.__annotations__ = {}
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     takes_models = any(p.default.metavar == "MODEL" for p in parameters.values())

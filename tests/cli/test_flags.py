@@ -1,5 +1,6 @@
 """Flags come from the settings' declarations, and the released ones keep their names and meanings."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -65,9 +66,10 @@ def parameters(command, path=()):
         names = (
             [*one.opts, *one.secondary_opts] if one.param_type_name == "option" else [one.metavar or one.name]
         )
-        line = " ".join([*path, "/".join(names), one.bare_type()])
-        # A required one may become optional, but not the other way round.
-        yield from [line] if one.required else [line, f"{line} = {one.default or None}"]
+        # One that is given once may come to repeat, and a required one may become optional. Not the reverse.
+        for kind in {one.bare_type(), re.sub(r"list\[(.*)]", r"\1", one.bare_type())}:
+            line = " ".join([*path, "/".join(names), kind])
+            yield from [line] if one.required else [line, f"{line} = {one.default or None}"]
 
 
 def test_every_released_command_and_flag_is_still_there():
