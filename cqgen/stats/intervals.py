@@ -68,13 +68,13 @@ def exactly(value: float) -> Estimate:
 
 def estimate(metric: Metric, rows: Sequence[Row]) -> Estimate | None:
     """Return the score with its 95% interval, or None where no row counts towards it."""
-    (sums,) = _sums(metric, rows)
+    (sums,) = cluster_sums(metric, rows)
     return interval(sums, metric.combine) if len(sums) else None
 
 
 def contrast(metric: Metric, before: Sequence[Row], after: Sequence[Row]) -> dict[str, Any] | None:
     """Compare two runs' rows on the same items, as `paired` does. None where no row counts."""
-    first, second = _sums(metric, before, after)
+    first, second = cluster_sums(metric, before, after)
     if not len(first):
         return None
     # Only the very same rows are sure not to differ. Two runs that score alike here may yet differ elsewhere.
@@ -88,7 +88,7 @@ def interval(sums: Array, combine: Combine = mean) -> Estimate:
     `sums` has the shape (clusters, ratios, 2).
     """
     count = len(sums)
-    value = float(_score(sums.sum(axis=0), combine))
+    value = float(score_of(sums.sum(axis=0), combine))
     if count < 2:
         return {"value": value, "low": 0.0, "high": 1.0}
     shrink = _quantile(count, 1 - ALPHA / 2) ** 2 / _effective_size(sums, value, combine)
@@ -145,8 +145,8 @@ def holm(ps: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def _sums(metric: Metric, *runs: Sequence[Row]) -> Array:
-    """An array of shape (runs, clusters, ratios, 2)."""
+def cluster_sums(metric: Metric, *runs: Sequence[Row]) -> Array:
+    """Add up the runs' tallies into an array of shape (runs, clusters, ratios, 2)."""
     tallies = [list(metric.tally(rows)) for rows in runs]
     clusters: dict[str, int] = {}
     ratios: dict[Hashable, int] = {}
@@ -161,14 +161,15 @@ def _sums(metric: Metric, *runs: Sequence[Row]) -> Array:
     return sums
 
 
-def _score(totals: Array, combine: Combine) -> Array:
+def score_of(totals: Array, combine: Combine) -> Array:
+    """Return the score of sums whose last two axes are (ratios, 2)."""
     above, below = totals[..., 0], totals[..., 1]
     ratios = np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 1e-9)
     return combine(ratios.clip(0, 1))
 
 
 def _leave_one_out(sums: Array, combine: Combine) -> Array:
-    return _score(sums.sum(axis=0) - sums, combine)
+    return score_of(sums.sum(axis=0) - sums, combine)
 
 
 def _variance(left_out: Array) -> float:
@@ -196,12 +197,12 @@ def _swap_test(before: Array, after: Array, combine: Combine) -> float:
     """How often swapping whole clusters between the runs gives a difference at least as large."""
     moved = (after - before)[(after != before).any(axis=(1, 2))]
     first, second = before.sum(axis=0), after.sum(axis=0)
-    seen = abs(_score(second, combine) - _score(first, combine))
+    seen = abs(score_of(second, combine) - score_of(first, combine))
     swaps = _swaps(len(moved))
     as_large = 0
     for start in range(0, len(swaps), 2_000):
         shift = np.tensordot(swaps[start : start + 2_000].astype(float), moved, axes=1)
-        changes = _score(second - shift, combine) - _score(first + shift, combine)
+        changes = score_of(second - shift, combine) - score_of(first + shift, combine)
         as_large += int((abs(changes) >= seen - 1e-12).sum())
     return as_large / len(swaps)
 

@@ -61,11 +61,13 @@ def test_a_verdict_says_when_a_gain_is_format_and_no_better_than_chance(evaluate
     runs = [
         evaluated(name, lambda body, r=reply: r, twins(8)) for name, reply in {"a": "Hmm.", "b": "A"}.items()
     ]
-    assert compare(runs, tmp_path / "c")["ad"]["verdict"].startswith(
+    names = ["before", "after"]
+    assert compare(runs, tmp_path / "c", names=names)["ad"]["verdict"].startswith(
         "AD F1 rose from 0.000 to 0.333 (+0.333), which is beyond noise (p = 0.008), but 0.333 is not "
         "clearly better than chance (0.306), and the gain is all format"
     )
-    assert "the loss is all format" in compare(runs[::-1], tmp_path / "d")["ad"]["verdict"]
+    assert "the loss is all format" in compare(runs[::-1], tmp_path / "d", names=names)["ad"]["verdict"]
+    assert "the difference is all format" in compare(runs[::-1], tmp_path / "d")["ad"]["verdict"]
     page = write_markdown(tmp_path / "c", tmp_path / "c.md").read_text()
     assert "| p | chance |" in page and re.search(r"\| twin accuracy \|.*\| 0\.087 \|", page)
 
@@ -106,7 +108,8 @@ def test_different_sampling_is_noted(tmp_path):
 
 def test_a_run_against_itself_differs_by_exactly_nothing(evaluated, tmp_path):
     folder = evaluated("a", noisy(0.5, 0.2), tasks=["ad", "vs", "ve"])
-    assert "stayed at" in cqgen("compare", folder, folder, "--out", tmp_path / "c").stdout
+    names = ["--name", "before", "--name", "after"]
+    assert "stayed at" in cqgen("compare", folder, folder, *names, "--out", tmp_path / "c").stdout
     found = read_json(tmp_path / "c" / "comparison.json")
     for task, metric in [
         ("ad", "f1"),
@@ -128,7 +131,14 @@ def test_many_runs_are_each_compared_with_the_first_on_the_items_that_all_could_
     found = compare(runs, tmp_path / "out")
     changes = [(entry["run"], entry["ad"]["f1"]["difference"]["value"]) for entry in found["against_first"]]
     assert changes == [("b", 0.5), ("c", 1)]
-    assert found["ad"] == found["against_first"][-1]["ad"] and found["ad"]["items"] == 8 and "vs" not in found
+    ranked = {key: found["ad"][key] for key in ("ranking", "pairs", "verdict")}
+    assert found["ad"] == found["against_first"][-1]["ad"] | ranked
+    assert found["ad"]["items"] == 8 and "vs" not in found
+    assert [(one["run"], one["score"]["value"]) for one in ranked["ranking"]] == [
+        ("c", 1),
+        ("b", 0.5),
+        ("a", 0),
+    ]
     notes = "\n".join(found["notes"])
     assert "4 of 12 items have no score" in notes and "differ in mode" in notes and "Not compared" in notes
 

@@ -1,9 +1,11 @@
 """`cqgen compare`: paired differences between evaluations of the same items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+from cqgen.domain.records import Story
 from cqgen.errors import InputError
 from cqgen.eval.benchmarks.companion_settings import JUDGE_ROLES, SHAPES
 from cqgen.eval.benchmarks.rubric.benchmark import RUBRIC
@@ -11,15 +13,18 @@ from cqgen.eval.catalogue import COMPANIONS
 from cqgen.eval.metrics import sliced
 from cqgen.eval.results import ranks
 from cqgen.eval.results.finished import Finished, read_finished
-from cqgen.eval.results.verdict import verdict
+from cqgen.eval.results.names import check, from_folders
+from cqgen.eval.results.ranking import rank
+from cqgen.eval.results.verdict import ranking_verdict, verdict
 from cqgen.eval.runner import STORIES
 from cqgen.eval.settings import EvalSettings
 from cqgen.report.render.html import write_report
+from cqgen.report.tables.comparison import is_before_and_after
 from cqgen.report.wording import ANY_REPLY_COUNTS, task_name
 from cqgen.settings import Compared, ForTask, Free, Settings
 from cqgen.stats.intervals import Metric, contrast, holm
 from cqgen.store.hashing import digest
-from cqgen.store.runs import MANIFEST, open_run, read_manifest
+from cqgen.store.runs import MANIFEST, Run, open_run, read_manifest
 from cqgen.store.storage import Row, write_json, write_rows
 from cqgen.tasks import task_class
 from cqgen.tasks.benchmark import Benchmark, scored
@@ -29,22 +34,62 @@ PAIRED = "paired.jsonl"
 _OUTCOME = ("answer", "status", "score", "reply", "asked_again", "judgement", "verdict")
 
 
-class _CompareSettings(Settings):
+class CompareSettings(Settings):
     runs: Annotated[tuple[Path, ...], Free()]
 
 
-def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[str, Any]:
-    """Compare each run with the first, and return the content of comparison.json.
+@dataclass(frozen=True)
+class Comparison:
+    """What a comparison writes."""
 
-    Its task keys hold the last run against the first; `against_first` holds every run's comparison.
-    `other` is a file of the runs' scores on another benchmark, to set their ranks against.
+    content: dict[str, Any]
+    paired: list[Row]
+    stories: Sequence[Story]
+
+    def write(self, run: Run) -> None:
+        run.manifest.notes = self.content["notes"]
+        if self.stories:
+            write_rows(run.folder / STORIES, self.stories)
+        write_rows(run.folder / PAIRED, self.paired)
+        write_json(run.folder / COMPARISON, self.content)
+
+
+def compare(
+    runs: Sequence[Path],
+    out: Path,
+    other: str | None = None,
+    names: Sequence[str] | None = None,
+    arms: Mapping[str, Sequence[str]] | None = None,
+) -> dict[str, Any]:
+    """Rank the runs and compare each with the first in `out`, and return the content of comparison.json.
+
+    `other` is a file of the runs' scores on another benchmark, to set their ranks against. `names` are by
+    default the folders'. `arms` maps a name to those of runs that are training seeds of one recipe.
     """
     if len(runs) < 2:
-        raise InputError("compare needs at least two runs: the one before, then one or more after.")
+        raise InputError("compare needs at least two runs. Name more eval folders.")
+    names, arms = names or from_folders(runs), arms or {}
+    check(names, len(runs), arms)
     # A run that is named twice shares its rows, so that it differs from itself by exactly nothing.
     read: dict[Path, Finished] = {}
     finished = [read.setdefault(folder.resolve(), read_finished(folder)) for folder in runs]
-    names = _names(runs)
+    comparison = compared(dict(zip(names, finished, strict=True)), arms, other)
+    inputs = {f"run {number}": digest(run.rows) for number, run in enumerate(finished, 1)}
+    _refuse_other_comparison(out, inputs)
+    with open_run(out, "compare", CompareSettings(runs=tuple(runs)), inputs) as run:
+        comparison.write(run)
+    write_report(out)
+    return comparison.content
+
+
+def compared(
+    runs: Mapping[str, Finished], arms: Mapping[str, Sequence[str]], other: str | None = None
+) -> Comparison:
+    """Work out the comparison of two or more named runs.
+
+    A task's key holds the ranking, and the last run against the first. `against_first` holds every run's.
+    """
+    names, finished = list(runs), list(runs.values())
     shared = [name for name in finished[0].metrics if all(name in run.metrics for run in finished)]
     tasks: list[type[Benchmark]] = [COMPANIONS.get(name) or task_class(name) for name in shared]
     if not tasks:
@@ -53,6 +98,9 @@ def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[s
     aligned = {task.name: _aligned(task, finished) for task in tasks}
     if EvalSettings.marked(ForTask)["vs_formula"].task in aligned:
         _refuse_other_formulas(finished)
+    _refuse_repeated_seeds(runs, arms)
+    described = [_describe(name, run) for name, run in runs.items()]
+    trained = not arms and is_before_and_after(described)
     against: list[dict[str, Any]] = [{"run": name} for name in names[1:]]
     notes = list(_notes(finished, names, tasks))
     elsewhere = ranks.read_scores(other, names) if other else None
@@ -65,31 +113,39 @@ def compare(runs: Sequence[Path], out: Path, other: str | None = None) -> dict[s
                 f"{task_name(task.name)}: {len(items) - len(counted)} of {len(items)} items have no score in "
                 "some run, and are left out of every run's side of the comparison."
             )
-        columns = [[item[number] for item in counted] for number in range(len(runs))]
-        controls = [run.metrics[task.name]["controls"] for run in finished[1:]]
-        for entry, found in zip(against, _compare_task(task, columns, controls), strict=True):
+        columns = {name: [item[number] for item in counted] for number, name in enumerate(names)}
+        controls = {name: run.metrics[task.name]["controls"] for name, run in runs.items()}
+        for entry, found in zip(against, _compare_task(task, columns, controls, trained), strict=True):
             entry[task.name] = found
-        across[task.name] = task.across(columns)
+        own = across[task.name] = task.across(list(columns.values())) | rank(task, columns, arms)
+        if own["ranking"] and (arms or (len(runs) > 2 and not trained)):
+            own["verdict"] = ranking_verdict(task, own["ranking"], own["pairs"], controls)
         if elsewhere and counted:
             pairs = [entry[task.name][task.headline] for entry in against]
             scores = [pairs[0]["before"]["value"], *(pair["after"]["value"] for pair in pairs)]
             found = ranks.against(scores, elsewhere, task.lower_is_better)
-            across[task.name]["other_benchmark"] = found | {"source": other}
-    comparison = {task.name: against[-1][task.name] | across[task.name] for task in tasks} | {
-        "runs": [_describe(name, run) for name, run in zip(names, finished, strict=True)],
+            own["other_benchmark"] = found | {"source": other}
+    content = {task.name: against[-1][task.name] | across[task.name] for task in tasks} | {
+        "runs": described,
+        "arms": {name: list(members) for name, members in arms.items()},
         "against_first": against,
         "notes": notes,
     }
-    inputs = {f"run {number}": digest(run.rows) for number, run in enumerate(finished, 1)}
-    _refuse_other_comparison(out, inputs)
-    with open_run(out, "compare", _CompareSettings(runs=tuple(runs)), inputs) as run:
-        run.manifest.notes = notes
-        if finished[0].stories:
-            write_rows(out / STORIES, finished[0].stories)
-        write_rows(out / PAIRED, (_paired_row(item) for items in aligned.values() for item in items))
-        write_json(out / COMPARISON, comparison)
-    write_report(out)
-    return comparison
+    paired = [_paired_row(item) for items in aligned.values() for item in items]
+    return Comparison(content, paired, finished[0].stories)
+
+
+def _refuse_repeated_seeds(runs: Mapping[str, Finished], arms: Mapping[str, Sequence[str]]) -> None:
+    """One model that is counted twice would make the seeds look alike, and the interval too narrow."""
+    for arm, members in arms.items():
+        seen: dict[str, str] = {}
+        for name in members:
+            manifest = runs[name].manifest
+            if (same := seen.setdefault(digest(manifest.models.get("model") or manifest.id), name)) != name:
+                raise InputError(
+                    f"{same} and {name} evaluate the same model, so they are not two seeds of arm {arm}. "
+                    "List one run for each trained model."
+                )
 
 
 def _refuse_other_comparison(out: Path, inputs: dict[str, str]) -> None:
@@ -105,16 +161,6 @@ def _refuse_other_formulas(runs: Sequence[Finished]) -> None:
             f"{formulas['paper']} scores VS by the paper's formula and {formulas['capped']} does not. "
             "Evaluate both with the same --vs-formula; saved replies come from the cache."
         )
-
-
-def _names(runs: Sequence[Path]) -> list[str]:
-    """Name the runs by the shortest ends of their paths that tell them apart."""
-    paths = [folder.resolve().parts for folder in runs]
-    for depth in range(1, max(map(len, paths))):
-        names = ["/".join(parts[-depth:]) for parts in paths]
-        if len(set(names)) == len(names):
-            return names
-    return [f"{parts[-1]} ({number})" for number, parts in enumerate(paths, 1)]
 
 
 def _aligned(task: type[Benchmark], runs: Sequence[Finished]) -> list[list[Row]]:
@@ -148,20 +194,22 @@ def _differences(task: type[Benchmark], first: Row, second: Row) -> list[str]:
 
 
 def _compare_task(
-    task: type[Benchmark], runs: Sequence[Sequence[Row]], controls: Sequence[dict[str, Any]]
+    task: type[Benchmark], runs: Mapping[str, Sequence[Row]], controls: Mapping[str, Any], trained: bool
 ) -> list[dict[str, Any]]:
     """Each later run against the first, with Holm's correction across runs and across all their slices.
 
-    `controls` holds each later run's own, from its metrics.
+    `controls` holds each run's own, from its metrics. `trained` says that the runs are before and after.
     """
-    found = [_against(task, runs[0], after) for after in runs[1:]]
+    first, *later = runs
+    found = [_against(task, runs[first], runs[name]) for name in later]
     for name in task.metrics:
         _adjust([one[name] for one in found if one[name]])
     _adjust([part for one in found for parts in one["by"].values() for part in parts.values()])
-    for one, own in zip(found, controls, strict=True):
+    for one, name in zip(found, later, strict=True):
         gain = None if task.name in ANY_REPLY_COUNTS else one["gain"]
+        names = None if trained else (first, name)
         one["verdict"] = verdict(
-            task.name, task.headline, one[task.headline], len(found), task.unit, own, gain
+            task.name, task.headline, one[task.headline], len(found), task.unit, controls[name], gain, names
         )
     return found
 

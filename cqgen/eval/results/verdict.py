@@ -1,6 +1,6 @@
 """The one sentence that says what a comparison shows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cqgen.report.wording import label, p_phrase, task_name
@@ -27,24 +27,58 @@ def verdict(
     unit: str = Benchmark.unit,
     controls: Mapping[str, Any] | None = None,
     gain: Mapping[str, Any] | None = None,
+    names: tuple[str, str] | None = None,
 ) -> str:
     """Say in a sentence how a metric changed, and whether that is more than noise.
 
     `found` is a `contrast` with its `p_adjusted`, which allows for that many comparisons.
     `controls` are the later run's, and `gain` splits the difference into format and answers.
+    `names` are given for two runs that are not before and after, of which nothing rose or fell.
     """
     subject = f"{task_name(task)} {label(metric)}"
     if found is None:
         return f"{subject} cannot be compared: no item has a score in every run."
     before, after, change = (found[key]["value"] for key in ("before", "after", "difference"))
-    if change:
+    if names:
+        moved = f"is {before:.3f} for {names[0]} and {after:.3f} for {names[1]} ({change:+.3f})"
+    elif change:
         moved = f"{'rose' if change > 0 else 'fell'} from {before:.3f} to {after:.3f} ({change:+.3f})"
     else:
         moved = f"stayed at {before:.3f}"
     significance = _significance(found, comparisons)
-    if doubts := [*_unbeaten(metric, found["after"], controls or {}), *_format(change, gain)]:
+    kind = "difference" if names else "gain" if change > 0 else "loss"
+    if doubts := [*_unbeaten(metric, found["after"], controls or {}), *_format(change, gain, kind)]:
         significance += f", {'but' if found['p'] < ALPHA and change > 0 else 'and'} {', and '.join(doubts)}"
     return f"{subject} {moved}, which is {significance}; {_detectable(found, comparisons, unit)}."
+
+
+def ranking_verdict(
+    task: type[Benchmark],
+    ranking: Sequence[Mapping[str, Any]],
+    pairs: Sequence[Mapping[str, Any]],
+    controls: Mapping[str, Mapping[str, Any]],
+) -> str:
+    """Say in a sentence who leads, and whether beyond noise. `controls` holds each run's own, by its name."""
+    best = ranking[0]
+    name, seeds = best["run"], best.get("seeds", ())
+    subject = f"{task_name(task.name)} {label(task.headline)}"
+    value = f"{best['score']['value']:.3f}" + (f", the mean of {len(seeds)} seeds" if seeds else "")
+    if not pairs:
+        sentence = f"{subject} is {value}, for {name}"
+    else:
+        standing = "ahead of every other beyond noise"
+        if best["tied_with"]:
+            standing = f"but it cannot be told apart from {', '.join(best['tied_with'])}"
+        sentence = f"{subject} is best for {name} ({value}), {standing}"
+    if len(pairs) == 1:
+        sentence += f" ({pairs[0]['difference']['value']:+.3f}, {p_phrase(pairs[0]['p'])})"
+    elif pairs:
+        apart = sum(not pair["tied"] for pair in pairs)
+        sentence += f"; {apart} of {len(pairs)} pairs differ after Holm's correction"
+    own = controls[next(iter(seeds), name)]
+    # A control with a lead was asked of one seed's model, and says nothing of the arm.
+    own = {key: control for key, control in own.items() if not (seeds and "lead" in control)}
+    return "; ".join([sentence, *_unbeaten(task.headline, best["score"], own)]) + "."
 
 
 def _unbeaten(metric: str, after: Mapping[str, float], controls: Mapping[str, Any]) -> Iterator[str]:
@@ -62,11 +96,11 @@ def _unbeaten(metric: str, after: Mapping[str, float], controls: Mapping[str, An
         yield f"{after['value']:.3f} is {how} than {_CONTROLS[name]} ({unbeaten[name]:.3f})"
 
 
-def _format(change: float, gain: Mapping[str, Any] | None) -> Iterator[str]:
+def _format(change: float, gain: Mapping[str, Any] | None, kind: str) -> Iterator[str]:
     """Yield how much of the change came from replies that were not readable in both runs, if any did."""
     if not gain or not change:
         return
-    sign, kind = (1, "gain") if change > 0 else (-1, "loss")
+    sign = 1 if change > 0 else -1
     form, answers = (gain[part]["difference"]["value"] for part in ("format", "answers"))
     if sign * form < _PRINTED:
         return
