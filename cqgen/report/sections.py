@@ -15,7 +15,7 @@ from cqgen.store.storage import read_json
 
 _TITLES = {
     "experiment": "Experiment",
-    "compare": "Before and after",
+    "compare": "Comparison",
     "eval": "Evaluation",
     "generate": "Generation",
     "check": "Checks",
@@ -110,6 +110,7 @@ def _fill(section: Section, manifest: Manifest, results: dict[str, Any]) -> None
         for task, found in results.items():
             section.tables += (companions.tables if task in COMPANIONS else evaluation.tables)(task, found)
     elif manifest.kind == "compare":
+        section.title = comparison.title(results)
         section.facts = [_source(results["runs"][0]["config"])]
         section.facts += [f"{run['name']}: {_describe(run['config'])}" for run in results["runs"]]
         for task in comparison.tasks_of(results):
