@@ -3,7 +3,7 @@
 Each job takes its command's settings and a run folder, resumes like the command, and returns its results.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from cqgen.errors import CqgenError, InputError, WaitingForBatch
 from cqgen.eval import runner
 from cqgen.eval.benchmarks.companion_settings import GlobalMmluSettings, MsqaSettings, RubricSettings
 from cqgen.eval.results import compare as _compare
+from cqgen.eval.results import leaderboard as _leaderboard
 from cqgen.eval.settings import EvalSettings
 from cqgen.experiment.settings import ExperimentSettings, read_config
 from cqgen.experiment.stages import run_experiment
@@ -57,6 +58,7 @@ __all__ = [
     "distill",
     "evaluate",
     "generate",
+    "leaderboard",
     "load_statements",
     "load_stories",
     "report",
@@ -93,9 +95,32 @@ def evaluate(
     return runner.evaluate(settings, Path(out))
 
 
-def compare(runs: Sequence[str | Path], out: str | Path) -> dict[str, Any]:
-    """Compare evaluations of the same items, 'before' first. Returns the content of comparison.json."""
-    return _compare.compare([Path(folder) for folder in runs], Path(out))
+def leaderboard(
+    settings: Sequence[EvalSettings | GlobalMmluSettings | MsqaSettings | RubricSettings],
+    out: str | Path,
+    *,
+    names: Sequence[str] | None = None,
+    arms: Mapping[str, Sequence[str]] | None = None,
+) -> dict[str, Any]:
+    """Evaluate each of `settings` in turn, and rank them. Returns the content of comparison.json.
+
+    `names` and `arms` are as in `compare`. If a model fails or waits, the rest are compared before it raises.
+    """
+    return _leaderboard.leaderboard(_leaderboard.board_of(settings, names, arms), Path(out))
+
+
+def compare(
+    runs: Sequence[str | Path],
+    out: str | Path,
+    *,
+    names: Sequence[str] | None = None,
+    arms: Mapping[str, Sequence[str]] | None = None,
+) -> dict[str, Any]:
+    """Rank evaluations of the same items, any baseline first. Returns the content of comparison.json.
+
+    `names` has one for each run. `arms` maps a name to those of runs that are training seeds of one recipe.
+    """
+    return _compare.compare([Path(folder) for folder in runs], Path(out), names=names, arms=arms)
 
 
 def distill(settings: DistillSettings, out: str | Path) -> dict[str, Any]:
