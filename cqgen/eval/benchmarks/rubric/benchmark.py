@@ -24,6 +24,7 @@ from cqgen.store.storage import Row, write_rows
 from cqgen.tasks.benchmark import scored
 
 RUBRIC = "rubric.jsonl"
+DRAFTS = "drafts.jsonl"
 _NO_REPLY: Row = {"reply": "", "finish": "stop"}
 
 
@@ -67,7 +68,7 @@ class Rubric(Companion[RubricSettings]):
 
     def prepare(self, run: Run, judges: Mapping[str, Model]) -> None:
         """Draft the missing criteria. The drafter never sees a reply."""
-        drafts = run.rows("drafts.jsonl")
+        drafts = run.rows(DRAFTS)
         bare = {item["id"]: item for item in self.items if not item["criteria"]}
 
         def parse(request: Request, reply: Any) -> list[Row]:
