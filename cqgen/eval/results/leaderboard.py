@@ -10,7 +10,7 @@ from typing import Any
 from cqgen.console import note, warn
 from cqgen.errors import CqgenError, InputError, WaitingForBatch
 from cqgen.eval.benchmarks.companion_settings import CompanionSettings, RubricSettings
-from cqgen.eval.benchmarks.rubric.benchmark import RUBRIC
+from cqgen.eval.benchmarks.rubric.benchmark import DRAFTS, RUBRIC
 from cqgen.eval.plan import plan_for
 from cqgen.eval.results.compare import COMPARISON, PAIRED, CompareSettings, compared
 from cqgen.eval.results.finished import read_finished
@@ -20,6 +20,7 @@ from cqgen.eval.settings import EvalSettings
 from cqgen.models.local.runtime import free_memory
 from cqgen.report.render.html import write_report
 from cqgen.store.runs import MANIFEST, Run, open_run, read_manifest
+from cqgen.store.storage import read_rows
 
 Evaluation = EvalSettings | CompanionSettings
 _OWN_FILES = (".json", ".jsonl", ".html")
@@ -108,7 +109,7 @@ def _evaluate_each(board: Board, folders: Mapping[str, Path], drafting: bool) ->
         note(f"\n== {name} ({number} of {len(folders)})")
         try:
             if drafting and isinstance(settings, RubricSettings):
-                settings = _with_shared_drafts(settings, folders[name], list(unfinished.waiting))
+                settings = _with_shared_drafts(settings, name, folders, unfinished)
             evaluate(settings, folders[name])
         except WaitingForBatch as wait:
             unfinished.waiting[name] = str(wait)
@@ -152,13 +153,17 @@ def _needs_drafts(settings: Evaluation) -> bool:
     return isinstance(settings, RubricSettings) and not all(row["criteria"] for row in rows)
 
 
-def _with_shared_drafts(settings: RubricSettings, folder: Path, waiting: Sequence[str]) -> RubricSettings:
-    """Have every model judged by the criteria of the first run that drafted any."""
-    for drafts in sorted(folder.parent.glob(f"*/{RUBRIC}")):
+def _with_shared_drafts(
+    settings: RubricSettings, name: str, folders: Mapping[str, Path], unfinished: _Unfinished
+) -> RubricSettings:
+    """Have every model judged by the criteria of the one run that drafts them."""
+    own = folders[name]
+    for drafts in sorted(own.parent.glob(f"*/{RUBRIC}")):
         if read_manifest(drafts.parent).config["source"] == settings.source:
-            return (
-                settings if drafts.parent == folder else settings.model_copy(update={"source": str(drafts)})
-            )
-    if waiting:
-        raise WaitingForBatch(f"it needs the criteria that {waiting[0]} is drafting.")
+            return settings if drafts.parent == own else settings.model_copy(update={"source": str(drafts)})
+    if waiting := next(iter(unfinished.waiting), None):
+        raise WaitingForBatch(f"it needs the criteria that {waiting} is drafting.")
+    for other, folder in folders.items():
+        if other != name and any(read_rows(folder / DRAFTS)):
+            raise CqgenError(f"it needs the criteria that {other} has not finished drafting.")
     return settings

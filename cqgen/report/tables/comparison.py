@@ -60,6 +60,8 @@ def tables(task: str, comparison: Found) -> Iterator[Table]:
     first, *_, last = summaries
     main = "language" if task in COMPANIONS else "category"
     for field in found["by"]:
+        if ranked and field == main and task in COMPANIONS and not comparison["arms"]:
+            continue  # The companions' own table has every run by language.
         table = ranking.by_slice(task, found, field) if ranked else _slices(task, found, field, first, last)
         yield table if field == main else replace(table, detail=True, fold=f"{task_name(task)}: other slices")
     yield from matrices(task, summaries if ranked else {name: summaries[name] for name in (first, last)})
