@@ -29,7 +29,7 @@ def rank(
         return {"ranking": [], "pairs": []}
     sign = 1 if task.lower_is_better else -1
     order = sorted(scores, key=lambda name: sign * round(scores[name]["score"]["value"], 12))
-    pairs = []
+    pairs: list[dict[str, Any]] = []
     for ahead, behind in combinations(order, 2):
         sides = (list(entrants[name].values()) for name in (behind, ahead))
         found = arm_contrast(task.metrics[task.headline], *sides)
