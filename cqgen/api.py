@@ -23,6 +23,7 @@ from cqgen.generate.calibration import calibrate as _calibrate
 from cqgen.generate.settings import CalibrateSettings, CheckSettings, GenerateSettings
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import RaySettings
+from cqgen.report.render import export as _export
 from cqgen.report.render.html import write_report
 from cqgen.review import apply as _apply
 from cqgen.review.rule import Rule as _Rule
@@ -131,6 +132,25 @@ def apply_review(
     return _apply.apply(Path(review), paths, Path(out), _Rule(min_votes, drop_only), source, people).stories
 
 
-def report(run: str | Path) -> Path:
-    """Write a run folder's report.html again. Returns its path."""
-    return write_report(Path(run))
+def report(
+    run: str | Path,
+    *,
+    csv: str | Path | None = None,
+    markdown: str | Path | None = None,
+    latex: str | Path | None = None,
+    figures: str | Path | None = None,
+) -> Path:
+    """Write a run folder's report.html again, and any exports. Returns the path of report.html.
+
+    `markdown` and `latex` name a file to write, and `csv` and `figures` a folder.
+    """
+    page = write_report(Path(run))
+    for write, out in (
+        (_export.write_csv, csv),
+        (_export.write_markdown, markdown),
+        (_export.write_latex, latex),
+        (_export.write_figures, figures),
+    ):
+        if out:
+            write(Path(run), Path(out))
+    return page

@@ -16,9 +16,15 @@ def report(
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write all tables as Markdown.")
     ] = None,
+    latex: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write all tables and the methods as LaTeX.")
+    ] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw scores and training curves as PDF and PNG.")
+    ] = None,
 ) -> None:
     """Print a run's tables, and write its report.html."""
-    from cqgen.report.render.export import write_csv, write_markdown
+    from cqgen.report.render.export import write_csv, write_figures, write_latex, write_markdown
     from cqgen.report.render.html import write_report
     from cqgen.report.render.terminal import show
 
@@ -28,3 +34,7 @@ def report(
         print(f"CSV: {len(write_csv(run, csv))} files in {csv}")
     if markdown:
         print(f"Markdown: {write_markdown(run, markdown)}")
+    if latex:
+        print(f"LaTeX: {write_latex(run, latex)}")
+    if figures:
+        print(f"Figures: {len(write_figures(run, figures))} files in {figures}")
