@@ -284,7 +284,8 @@ def _paired_row(rows: Sequence[Row]) -> Row:
 
 
 def _describe(name: str, run: Finished) -> dict[str, Any]:
-    return {"name": name, "folder": str(run.folder), "config": run.manifest.config, "metrics": run.metrics}
+    recorded = run.manifest.model_dump(include={"config", "inputs", "models"})
+    return {"name": name, "folder": str(run.folder), **recorded, "metrics": run.metrics}
 
 
 def _decoding(model: dict[str, Any]) -> dict[str, Any]:
