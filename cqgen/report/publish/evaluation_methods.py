@@ -1,14 +1,14 @@
 """The methods of an evaluation, and of a comparison of several.
 
-A `run` has a manifest's `config`, `inputs`, `models` and `notes`, and its `metrics`. A comparison that was
-made before it recorded its runs' `inputs` and `models` has neither.
+A `run` has a manifest's `config`, `inputs`, `models` and `notes`, and its `metrics`. The runs of an older
+comparison have no `inputs` or `models`.
 """
 
 from collections.abc import Iterator, Sequence
 
 from cqgen.models.spec import FINDER, model_can
 from cqgen.report.publish.phrases import Found, counted, hashed, joined, model_named, sampling
-from cqgen.report.tables.comparison import tasks_of
+from cqgen.report.tables.comparison import is_before_and_after, tasks_of
 from cqgen.report.wording import COMPANIONS, label, task_name
 from cqgen.tasks import task_class
 
@@ -17,7 +17,7 @@ _LIMITS = ("max_tokens", "max_completion_tokens")
 _SWITCHES = {
     "excerpts": ("", "only the evidence turns of each story"),
     "translated": ("", "statements and options in the story's language where it had translations"),
-    "word_labels": ("ad", "words in place of letters as the AD labels"),
+    "word_labels": ("ad", "AD labels that were words in place of letters"),
     "free_form": ("ad", "no set form for reasoning in AD"),
     "hard_distractors": ("vs", "rival attitudes among the VS candidates"),
     "hide_count": ("vs", "no count of the VS candidates that are held"),
@@ -56,23 +56,25 @@ def of_comparison(comparison: Found) -> Iterator[str]:
         alike.setdefault(tuple(_protocol(run, tasks, "")), []).append(run)
     for group in alike.values():
         where = "each run" if len(alike) == 1 else joined(run["name"] for run in group)
-        yield from _protocol(group[0], tasks, f"In {where}, the model")
+        yield from _protocol(group[0], tasks, f"The model in {where}")
     yield from _controls(runs, tasks)
     yield from _unreadable(runs, tasks)
     yield _intervals(tasks)
     yield _TESTS
-    if any(len(comparison[task].get("pairs", ())) > 1 for task in tasks):
+    arms = comparison.get("arms")
+    ranked = arms or not is_before_and_after(runs)
+    if ranked and any(len(comparison[task].get("pairs", ())) > 1 for task in tasks):
         yield (
             "Every two entries of a ranking were tested, with Holm's correction over a task's pairs, and are "
             "tied where the corrected p is 0.05 or more."
         )
-    elif len(runs) > 2 and not comparison.get("arms"):
+    elif len(runs) > 2 and not arms:
         yield "Each run was tested against the first, with Holm's correction over those tests."
-    if arms := comparison.get("arms"):
+    if arms:
         each = joined(f"{name} ({joined(members)})" for name, members in arms.items())
         yield (
-            f"Training seeds are pooled as {each}. Such an arm's score is the mean of its seeds. Its intervals "
-            "and tests also cover the seed: the margin of Student's t over the seeds is added in squares."
+            f"Training seeds are pooled as {each}. Such an arm's score is the mean of its seeds, and its "
+            "intervals and tests cover the seed too, by a Student's t margin that is added in squares."
         )
 
 
@@ -96,8 +98,7 @@ def _source(runs: Sequence[Found]) -> str:
     if languages := config.get("languages"):
         source += f", in {joined(languages)}"
     if limit := config["limit"]:
-        unit = "questions" if "task" in config else "stories"
-        source += f", limited to {limit:,} {unit} (seed {config['seed']})"
+        source = f"a subset (limit {limit:,}, seed {config['seed']}) of {source}"
     return source
 
 
@@ -130,7 +131,8 @@ def _protocol(run: Found, tasks: Sequence[str], subject: str) -> Iterator[str]:
         # A run that does not record these settings used the paper's.
         drawn = "matched to the held values" if config.get("distractors") == "matched" else "drawn uniformly"
         formula = "capped" if config.get("vs_formula") == "capped" else "CQ-Bench paper's"
-        yield f"Where a story brought no VS candidates, false ones were {drawn}. VS used the {formula} formula."
+        yield f"False VS candidates were {drawn}, unless a story came with its own."
+        yield f"VS recall is by the {formula} formula."
 
 
 def _reading(run: Found, tasks: Sequence[str], subject: str) -> Iterator[str]:
@@ -148,8 +150,8 @@ def _asking(run: Found, tasks: Sequence[str], subject: str) -> Iterator[str]:
     written = [task for task in tasks if task not in scored]
     if scored:
         yield (
-            f"{subject} was run in score mode: its {joined(map(task_name, scored))} answer is the option whose "
-            "label has the highest log-probability, with no decoding."
+            f"{subject} answered in score mode: for {joined(map(task_name, scored))} it gave the option "
+            "whose label had the highest log-probability, with no decoding."
         )
     if written:
         how = "to reason and then answer" if config["mode"] == "reason" else "to answer directly"
@@ -194,7 +196,8 @@ def _controls(runs: Sequence[Found], tasks: Sequence[str]) -> Iterator[str]:
     if asked:
         wrong = any("wrong_story" in run["metrics"][task]["controls"] for run in asked for task in tasks)
         where = f" in {joined(run['name'] for run in asked)}" if len(asked) < len(runs) else ""
-        yield f"As a control{where}, items were also asked with no story{' and with an unrelated one' * wrong}."
+        other = " and with a wrong one" * wrong
+        yield f"As a control{where}, items were also asked with no story{other}."
 
 
 def _unreadable(runs: Sequence[Found], tasks: Sequence[str]) -> Iterator[str]:

@@ -45,7 +45,7 @@ _CONTROL_MARKS = {
 
 
 def figure_files(section: Section) -> dict[str, bytes]:
-    """Draw a section's figures, and return the content of each PDF and PNG by the end of its file name."""
+    """Draw a section's figures, and return each PDF's and PNG's content by the end of its file name."""
     tasks = list(scores_of(section))
     fonts = fonts_for(_plain(text) for scores in tasks for text in _texts(scores))
     if fonts.missing:

@@ -10,12 +10,13 @@ from cqgen.report.document import Cell, Section, Table, text_of
 from cqgen.report.publish.methods import methods
 from cqgen.report.publish.tex_text import declarations, escaped
 
-# In characters and lines of the tables' type. A page takes a little less across, and \resizebox does the rest.
+# In characters and lines of the tables' type. A page is a little narrower: \resizebox does the rest.
 _PAGE_WIDTH, _PAGE_LINES = 120, 42
 _WIDEST_TEXT, _NARROWEST_HEADER, _GAP = 36, 16, 3
 _EM_PER_CHARACTER = 0.5
 
-_OPENING = r"""% Written by cqgen. Compile it with pdflatex. A table needs only booktabs and graphicx in another document.
+_OPENING = r"""% Written by cqgen. Compile it with pdflatex.
+% In another document, a table needs booktabs, graphicx and T1 font encoding.
 \documentclass{article}
 \usepackage[a4paper,margin=2cm]{geometry}
 \usepackage{booktabs,graphicx,float,iftex}

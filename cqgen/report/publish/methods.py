@@ -20,4 +20,4 @@ def methods(section: Section) -> str:
     else:
         sentences = stage_methods.of_stage(section.folder, manifest, results[section.kind])
     version = manifest.versions.get("cqgen")
-    return " ".join([*sentences, *([f"The software was cqgen {version}."] if version else [])])
+    return " ".join([*sentences, *([f"These results are from cqgen {version}."] if version else [])])

@@ -92,9 +92,7 @@ def _asked(summary: Found) -> dict[str, Interval | None]:
 
 
 def _slices(by: Found, key: str) -> dict[str, dict[str, Interval | None]]:
-    return {
-        name: {value: score(part.get(key)) for value, part in parts.items()} for name, parts in by.items()
-    }
+    return {name: {value: score(one.get(key)) for value, one in parts.items()} for name, parts in by.items()}
 
 
 def _ranked(entry: Found, summaries: Mapping[str, Found]) -> Entry:

@@ -19,7 +19,7 @@ def of_stage(folder: Path, manifest: Manifest, metrics: Found) -> Iterator[str]:
             yield f"The labels of {_data(manifest, 'stories')} were checked by {_checker(manifest)}."
         case "calibrate":
             yield f"Defects were planted in {_data(manifest, 'stories')}, to test {_checker(manifest)}."
-            yield "Its error rates have 95% intervals."
+            yield "Its error rates have 95% Wilson intervals, at the sample size of a cluster jackknife."
         case "distill":
             yield from _distillation(manifest, metrics)
         case "sft" | "grpo":
@@ -40,14 +40,14 @@ def _data(manifest: Manifest, setting: str) -> str:
     """Name the source that a setting gives. Its hash has the same key."""
     source = hashed(_one_or_more(manifest.config[setting]), [manifest.inputs.get(setting)])
     limit = manifest.config.get("limit") if setting != "validation" else manifest.config["validation_limit"]
-    return f"up to {limit:,} stories of {source}" if limit else source
+    return f"a subset (limit {limit:,}) of {source}" if limit else source
 
 
 def _checker(manifest: Manifest) -> str:
-    name = _model(manifest, "checker")
+    name, votes = _model(manifest, "checker"), manifest.config["votes"]
     if model_can(manifest.config["checker"], "judge_entailment"):
         return f"the entailment classifier {name}, on turns found by {_model(manifest, 'finder')}"
-    return f"{name}, with up to {counted(manifest.config['votes'], 'vote')} on each check"
+    return f"{name}, with {'up to ' * (votes > 1)}{counted(votes, 'vote')} on each check"
 
 
 def _generation(manifest: Manifest, metrics: Found) -> Iterator[str]:
@@ -55,8 +55,8 @@ def _generation(manifest: Manifest, metrics: Found) -> Iterator[str]:
     drawn = sampling(config["writer"], manifest.notes, config["temperature"])
     veiled = " at the veiled level" * (config.get("level") == "veiled")
     yield (
-        f"Stories in {_one_or_more(config['language'])} were written{veiled} by {_model(manifest, 'writer')}, "
-        f"{drawn}, on statements from {_data(manifest, 'values')}."
+        f"Stories (language: {_one_or_more(config['language'])}) were written{veiled} by "
+        f"{_model(manifest, 'writer')}, {drawn}, on statements from {_data(manifest, 'values')}."
     )
     yield f"Their labels were checked by {_checker(manifest)}."
     if config["repairs"]:
@@ -69,8 +69,9 @@ def _distillation(manifest: Manifest, metrics: Found) -> Iterator[str]:
     config = manifest.config
     drawn = sampling(config["teacher"], manifest.notes, config["temperature"])
     yield (
-        f"Reasoning traces for {joined(map(task_name, config['tasks']))} on {_data(manifest, 'stories')} were "
-        f"written by {_model(manifest, 'teacher')}, {drawn}, in up to {counted(config['attempts'], 'attempt')}."
+        f"Reasoning traces for {joined(map(task_name, config['tasks']))} on {_data(manifest, 'stories')} "
+        f"were written by {_model(manifest, 'teacher')}, {drawn}, in up to "
+        f"{counted(config['attempts'], 'attempt')} an item."
     )
     yield f"A trace was kept for {metrics['kept']:,} of {counted(metrics['items'], 'item')}."
 
@@ -80,14 +81,14 @@ def _training(folder: Path, manifest: Manifest, metrics: Found) -> Iterator[str]
     # The adapter's record has the values that were in force, where the settings leave them to defaults.
     record = folder / "adapter" / "training.json"
     recipe = read_json(record)["stages"][-1]["recipe"] if record.is_file() else {}
-    how = (
-        "GRPO" if is_grpo else f"supervised learning from {'labels' if config['answers_only'] else 'traces'}"
-    )
+    how = "GRPO" if is_grpo else f"SFT from {'labels' if config['answers_only'] else 'reasoning traces'}"
     yield (
         f"We trained {_model(manifest, 'model', 'student')} by {how} on "
         f"{_data(manifest, 'stories' if is_grpo else 'data')}: {counted(metrics['rows'], 'row')}, "
         f"for {counted(metrics['steps'], 'step')} at a peak learning rate of {config['learning_rate']:g}."
     )
+    if config["model"].get("adapter"):
+        yield "The adapter named here is the one that training started from."
     if "rank" in recipe:
         base = ", on 4-bit base weights" * bool(config.get("quantize"))
         yield f"The LoRA adapter has rank {recipe['rank']} and alpha {recipe['alpha']}{base}."
@@ -96,6 +97,6 @@ def _training(folder: Path, manifest: Manifest, metrics: Found) -> Iterator[str]
     if is_grpo:
         limit = recipe.get("max_tokens") or config["max_tokens"]
         length = f" of at most {limit:,} tokens" if limit else ""
-        yield f"Each prompt had {config['rollouts']} rollouts{length}, at temperature {config['temperature']:g}."
+        yield f"A prompt had {config['rollouts']} rollouts{length} at temperature {config['temperature']:g}."
     if config.get("validation") and metrics.get("best_step"):
         yield f"Step {metrics['best_step']:,} was kept, as the best on {_data(manifest, 'validation')}."

@@ -23,7 +23,7 @@ _ENCODER = UnicodeToLatexEncoder(conversion_rules=[_RULE, "defaults"])
 _LONG_WORD = re.compile(r"(\S{30,})")
 _PIECE = re.compile(r"[^/]{1,24}/*|/+")
 
-_FALLBACK = r"""% pdfLaTeX prints a character that it does not know, as in Chinese, Arabic or Cyrillic, by its code: [U+4E2D].
+_FALLBACK = r"""% pdfLaTeX prints a character that it lacks, as in Chinese or Arabic, by its code: [U+4E2D].
 % For the characters themselves, name a font in \setmainfont above, and compile with xelatex or lualatex.
 \ifpdftex
   \newcommand{\orcode}[2]{\ifcsname u8:\detokenize{#1}\endcsname\else
@@ -42,7 +42,7 @@ def escaped(text: str) -> str:
 
 
 def declarations(latex: str) -> str:
-    """Return the lines of a preamble that let pdfLaTeX print every character of `latex`, if only by its code."""
+    """Return the preamble that lets pdfLaTeX print every character of `latex`, if only by its code."""
     characters = sorted(one for one in set(latex.encode(errors="replace").decode()) if not one.isascii())
     lines = "".join(f"  \\orcode{{{one}}}{{{ord(one):04X}}}\n" for one in characters)
     return f"{_FALLBACK}{lines}\\fi\n" if characters else ""
