@@ -45,7 +45,7 @@ _CONTROL_MARKS = {
 
 
 def figure_files(section: Section) -> dict[str, bytes]:
-    """Draw a section's figures, and return each PDF's and PNG's content by the end of its file name."""
+    """Draw a section's figures, and return each file's content by the end of its name."""
     tasks = list(scores_of(section))
     fonts = fonts_for(_plain(text) for scores in tasks for text in _texts(scores))
     if fonts.missing:
@@ -154,7 +154,7 @@ def _rows(names: Sequence[str], marks: int, axis: str, fonts: Fonts) -> tuple[Fi
     axes = figure.subplots()
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlim=(0, 1), ylim=(len(labels) - 0.5, -0.5), xlabel=f"{axis}, with 95% intervals")
-    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="y", length=0, pad=6)
     for row in range(1, len(labels)):
         axes.axhline(row - 0.5, color="0.88", linewidth=0.6, zorder=0)
     return figure, axes

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from cqgen.domain.text import printable
 from cqgen.report.document import Cell, Section, Table, text_of
 from cqgen.report.publish.methods import methods
-from cqgen.report.publish.tex_text import declarations, escaped
+from cqgen.report.publish.tex_text import as_wide, declarations, escaped
 
 # In characters and lines of the tables' type. A page is a little narrower: \resizebox does the rest.
-_PAGE_WIDTH, _PAGE_LINES = 120, 42
+_PAGE_WIDTH, _PAGE_LINES = 120, 52
 _WIDEST_TEXT, _NARROWEST_HEADER, _GAP = 36, 16, 3
+_CAPTION_WIDTH = 80
 _EM_PER_CHARACTER = 0.5
 
 _OPENING = r"""% Written by cqgen. Compile it with pdflatex.
@@ -63,7 +64,8 @@ def document(sections: Sequence[Section]) -> str:
 def tables(table: Table) -> Iterator[str]:
     """Yield a table as `table` environments that each fit a page. Every part repeats the first column."""
     columns = [_column(name, [row[at] for row in table.rows]) for at, name in enumerate(table.columns)]
-    parts = [(group, rows) for group in _across(columns) for rows in _down(group)]
+    room = _PAGE_LINES - len(textwrap.wrap(f"{table.title} {table.caption}", _CAPTION_WIDTH))
+    parts = [(group, rows) for group in _across(columns) for rows in _down(group, room)]
     for number, (group, rows) in enumerate(parts, 1):
         title = table.title + (f" (part {number} of {len(parts)})" if len(parts) > 1 else "")
         caption = f"{title}. {table.caption}" if table.caption else title
@@ -86,12 +88,12 @@ def tables(table: Table) -> Iterator[str]:
 
 
 def _column(name: str, cells: list[Cell]) -> _Column:
-    longest = max((len(text_of(cell)) for cell in cells), default=0)
+    longest = max((len(as_wide(text_of(cell))) for cell in cells), default=0)
     words = all(isinstance(cell, str) for cell in cells if cell is not None)
     align = "p" if longest > _WIDEST_TEXT else "l" if words else "r"
     width = min(longest, _WIDEST_TEXT)
     header = textwrap.wrap(printable(name), max(width, _NARROWEST_HEADER))
-    return _Column(header, cells, max([width, *map(len, header)]), align)
+    return _Column(header, cells, max([width, *(len(as_wide(line)) for line in header)]), align)
 
 
 def _across(columns: Sequence[_Column]) -> list[list[_Column]]:
@@ -104,12 +106,13 @@ def _across(columns: Sequence[_Column]) -> list[list[_Column]]:
     return groups
 
 
-def _down(columns: Sequence[_Column]) -> list[list[int]]:
+def _down(columns: Sequence[_Column], room: int) -> list[list[int]]:
+    room -= max(len(column.header) for column in columns)
     pages: list[list[int]] = [[]]
     lines = 0
     for row in range(len(columns[0].cells)):
         height = max(_height(column, row) for column in columns)
-        if pages[-1] and lines + height > _PAGE_LINES:
+        if pages[-1] and lines + height > room:
             pages.append([])
             lines = 0
         pages[-1].append(row)
@@ -118,7 +121,7 @@ def _down(columns: Sequence[_Column]) -> list[list[int]]:
 
 
 def _height(column: _Column, row: int) -> int:
-    text = text_of(column.cells[row])
+    text = as_wide(text_of(column.cells[row]))
     return max(len(textwrap.wrap(text, column.width)), 1) if column.align == "p" else 1
 
 

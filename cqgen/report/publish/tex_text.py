@@ -21,6 +21,7 @@ _BEYOND_THE_LIBRARY = [
 _RULE = UnicodeToLatexConversionRule(RULE_REGEX, [(re.compile(old), new) for old, new in _BEYOND_THE_LIBRARY])
 _ENCODER = UnicodeToLatexEncoder(conversion_rules=[_RULE, "defaults"])
 _LONG_WORD = re.compile(r"(\S{30,})")
+_OTHER_SCRIPT = re.compile(r"[\u0250-\u1fff\u2c00-\U0010ffff]")
 _PIECE = re.compile(r"[^/]{1,24}/*|/+")
 
 _FALLBACK = r"""% pdfLaTeX prints a character that it lacks, as in Chinese or Arabic, by its code: [U+4E2D].
@@ -39,6 +40,11 @@ def escaped(text: str) -> str:
         r"\allowbreak{}".join(map(_ENCODER.unicode_to_latex, _PIECE.findall(part) if at % 2 else [part]))
         for at, part in enumerate(_LONG_WORD.split(plain))
     )
+
+
+def as_wide(text: str) -> str:
+    """Return a stand-in for `text` as long as pdfLaTeX's print of it, with codes for other scripts."""
+    return _OTHER_SCRIPT.sub("[U+0000] ", text)
 
 
 def declarations(latex: str) -> str:
