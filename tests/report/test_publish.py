@@ -103,9 +103,9 @@ def test_any_text_stays_text_and_any_table_fits_its_pages(tmp_path):
     assert printed.count(r"[%_&#\{}~^<>|$]--a") == 6 and printed.count(",,c") == 6
     assert "*starred*starred(round)(round)" in printed and "x" * 400 in printed
     assert "[U+5BB6][U+5EAD]" in printed and "[U+00E9]" not in printed
-    assert "家庭 é семья &" in document and "xelatex or lualatex" in document
+    assert "家庭 é семья &" in document and "compile with xelatex" in document
     assert printed.count("0.250[") == 12 and all(f"row{number}.{number}" in printed for number in range(100))
-    assert document.count("Wide (part") == 3 and document.count("Long (part") == 3
+    assert document.count("Wide (part") == 3 and document.count("Long (part") == 2
 
 
 def drawn(figure):

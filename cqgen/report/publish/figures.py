@@ -50,8 +50,8 @@ def figure_files(section: Section) -> dict[str, bytes]:
     fonts = fonts_for(_plain(text) for scores in tasks for text in _texts(scores))
     if fonts.missing:
         warn(
-            f"No installed font has U+{ord(min(fonts.missing)):04X}, so figures show such characters by their "
-            "codes. Install a font for that script, and delete matplotlib's font cache."
+            f"No installed font has U+{ord(min(fonts.missing)):04X}, so figures show such characters by "
+            "their codes. Install a font for that script, and delete matplotlib's font cache."
         )
     files = {}
     # A user's matplotlibrc may ask for TeX, which would read names as commands.

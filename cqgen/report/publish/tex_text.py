@@ -25,7 +25,7 @@ _OTHER_SCRIPT = re.compile(r"[\u0250-\u1fff\u2c00-\U0010ffff]")
 _PIECE = re.compile(r"[^/]{1,24}/*|/+")
 
 _FALLBACK = r"""% pdfLaTeX prints a character that it lacks, as in Chinese or Arabic, by its code: [U+4E2D].
-% For the characters themselves, name a font in \setmainfont above, and compile with xelatex or lualatex.
+% For the characters themselves, name a font in \setmainfont above, and compile with xelatex.
 \ifpdftex
   \newcommand{\orcode}[2]{\ifcsname u8:\detokenize{#1}\endcsname\else
     \DeclareUnicodeCharacter{#2}{{\footnotesize[U+#2]}\allowbreak}\fi}
