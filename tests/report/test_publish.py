@@ -73,7 +73,7 @@ def test_the_command_writes_latex_that_compiles_with_users_names(runs, tmp_path)
     done = cqgen("report", path.parent, "--latex", tmp_path / "new" / "ranked.tex", env=listing_imports)
     assert "pylatexenc" in done.stderr and "matplotlib" not in done.stderr
     printed = compiled(tmp_path / "new" / "ranked.tex")
-    for text in (f"{MODEL}is{MODEL}(", f"{CATEGORY}(24)", f"{FORMULA}(24)", "Methods."):
+    for text in (f"is{MODEL}(through", f"{CATEGORY}(24)", f"{FORMULA}(24)", "Methods."):
         assert text.replace(" ", "") in printed
     for entry in read_json(runs / "ranked" / "comparison.json")["ad"]["ranking"]:
         assert "{value:.3f}[{low:.3f},{high:.3f}]".format(**entry["score"]) in printed
@@ -179,7 +179,7 @@ def test_a_comparisons_methods_name_the_set_each_model_and_the_statistics(runs, 
     stories = read_json(runs / "a" / "manifest.json")["inputs"]["stories"]
     ranked, arms = paragraph(runs / "ranked"), paragraph(runs / "arms")
     assert f"(content hash {stories[:12]}): 48 items of attitude detection" in ranked
-    assert "seed 2 is c (through an OpenAI-style API)" in ranked and "127.0.0.1" not in ranked
+    assert "“seed 2” is c (through an OpenAI-style API)" in ranked and "127.0.0.1" not in ranked
     assert f"As a control in {MODEL}, " in ranked and ranked.count("temperature of 0") == 1
     assert "Holm's correction over a task's pairs" in ranked and "Training seeds" not in ranked
     assert "pooled as tuned (_seed 1 and seed 2)" in arms and "Holm" not in arms

@@ -49,7 +49,7 @@ def of_comparison(comparison: Found) -> Iterator[str]:
     tasks = tasks_of(comparison)
     runs = [run | {"notes": _notes_of(run, comparison["notes"])} for run in comparison["runs"]]
     yield f"We compared {len(runs)} runs on the same items of {_source(runs)}: {_items(comparison, tasks)}."
-    models = "; ".join(f"{run['name']} is {_model(run)}" for run in runs)
+    models = "; ".join(f"“{run['name']}” is {_model(run)}" for run in runs)
     yield f"Of these, {models}."
     alike: dict[tuple[str, ...], list[Found]] = {}
     for run in runs:

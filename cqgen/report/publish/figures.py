@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle, product
 from typing import Any
 
-from matplotlib import rc_context, style
+from matplotlib import style
 from matplotlib.figure import Figure
 
 from cqgen.console import warn
@@ -55,7 +55,7 @@ def figure_files(section: Section) -> dict[str, bytes]:
         )
     files = {}
     # A user's matplotlibrc may ask for TeX, which would read names as commands.
-    with style.context("default"), rc_context(_STYLE | {"font.family": fonts.families}):
+    with style.context(["default", _STYLE, {"font.family": fonts.families}]):
         for name, figure in _figures(section, tasks, fonts):
             # With no date, the same run gives the same bytes.
             for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):

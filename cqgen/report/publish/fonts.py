@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-_MAIN = "DejaVu Sans"
+_MAIN, _REGULAR = "DejaVu Sans", 400
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,11 @@ def fonts_for(texts: Iterable[str]) -> Fonts:
     families, missing = [_MAIN], {one for text in texts for one in text if not one.isspace()}
     missing -= _held(_MAIN, missing)
     # "Last Resort" has a box for every character.
-    others = {font.name for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name}
+    others = {
+        font.name
+        for font in font_manager.fontManager.ttflist
+        if font.weight == _REGULAR and "Last Resort" not in font.name
+    }
     for family in sorted(others, key=lambda name: ("Sans" not in name, name)):
         if missing and (held := _held(family, missing)):
             families.append(family)
