@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Literal
 
 from cqgen.domain.records import Story, Turn, Value
+from cqgen.domain.scales import leaning_of
 from cqgen.generate.checks.findings import CHECKS, Checker, Finding
 from cqgen.generate.plan import Plan
 from cqgen.generate.settings import GenerateSettings
@@ -34,16 +35,15 @@ class TurnWriter:
         talk = {plan.id: self._lines.small_talk(plan) for plan in plans}
         openers = {plan.id: self._lines.openers(plan) for plan in plans}
         said = self._said(chain(*talk.values(), *(own.values() for own in openers.values())))
-        # An opener is never repaired, so one that gives its statement away is left out now.
+        # An opener is never repaired, so one that gives its statement away or takes a side is left out now.
         trials = [
             trial(request.id, said[request.id][0], next(v for v in plan.values if v.statement == statement))
             for plan in plans
             for statement, request in openers[plan.id].items()
             if said[request.id]
         ]
-        fit = {
-            key for key, (finding,) in self._checker.check(trials, blind=False)[0].items() if finding.implicit
-        }
+        findings = self._checker.check(trials, blind=False)[0]
+        fit = {one.id for one in trials if _only_asks(one.values[0], findings[one.id][0])}
         frames = [
             _frame(
                 plan,
@@ -126,6 +126,10 @@ def trial(key: str, line: str, value: Value) -> Story:
     """Make a story of one line, in which the checker can look for the value."""
     aim = value.model_copy(update={"speaker": None, "evidence": ()})
     return Story(id=key, turns=(Turn(speaker="Speaker", text=line),), values=(aim,))
+
+
+def _only_asks(value: Value, finding: Finding) -> bool:
+    return bool(finding.implicit) and not (finding.read_as and leaning_of(value, finding.read_as))
 
 
 def _merit(finding: Finding) -> tuple[int, float]:
