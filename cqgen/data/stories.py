@@ -31,6 +31,9 @@ _STARTER_SETS = (
     *(f"cue-{s}" for s in get_args(Split)),
 )
 
+TURNS = {"turns": ["story", "messages", "conversations", "transcript"]}
+"""The names of the column that holds a conversation."""
+
 _LISTS = ("turns", "values", "dropped", "candidates", "review_log")
 _STORY = Columns(["id", "turns", "values"], list(Story.model_fields))
 # The other names are those of ShareGPT and of OpenAI's messages.
@@ -60,7 +63,7 @@ def load_together(sources: Sequence[str]) -> list[Story]:
 
 def _story_rows(source: str) -> list[Row]:
     # CQ-Bench's `story` is read as `turns`, so that one header search finds either layout.
-    columns = {"turns": ["story", "messages", "conversations", "transcript"]}, ["values"]
+    columns = TURNS, ["values"]
     if not (path := story_file(source)):
         return source_rows(source, *columns)
     _warn_if_unfinished(path)
@@ -80,7 +83,7 @@ def _refuse_bare_transcript(path: Path) -> None:
     if 2 * sum(is_name(turn["speaker"]) for turn in turns) > len(turns) > 1:
         raise InputError(
             f"{path} is a transcript, with no labels. Put its text in the 'turns' of a story record, "
-            "beside an 'id' and its 'values'."
+            "beside an 'id' and its 'values', or give it to `cqgen infer`."
         ) from None
 
 
@@ -189,8 +192,7 @@ def _story(row: Row) -> Story:
         if isinstance(fields.get(key), str | int | float):
             fields[key] = cell_text(fields[key])
     if isinstance(fields.get("turns"), list):
-        fields["turns"] = [_by_name(turn) for turn in fields["turns"]]
-        fields["turns"] = [_turn(turn) for turn in _nested(row, fields, "turns", _TURN)]
+        fields["turns"] = _messages(row, fields["turns"])
         speakers = [turn["speaker"] for turn in fields["turns"]]
         for key in ("values", "dropped"):
             if isinstance(fields.get(key), list):
@@ -204,6 +206,19 @@ def _story(row: Row) -> Story:
                 "or null where everyone shares the attitude"
             )
     return story
+
+
+def turns_in(row: Row) -> Any:
+    """Return the turns of a row that was read with `TURNS`, for `Story` to validate."""
+    turns = _unpack(row, "turns", row.cells["turns"])
+    if isinstance(turns, str):
+        return turns_of(row, turns)
+    return _messages(row, turns) if isinstance(turns, list) else turns
+
+
+def _messages(row: Row, messages: list[Any]) -> list[dict[str, Any]]:
+    named = {"turns": [_by_name(message) for message in messages]}
+    return [_turn(turn) for turn in _nested(row, named, "turns", _TURN)]
 
 
 def _unpack(row: Row, key: str, value: Any) -> Any:

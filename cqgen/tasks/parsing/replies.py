@@ -91,6 +91,14 @@ def quotations_hold(story: Story, reply: str | None, needed: bool = True) -> boo
     return bool(quotations) or not needed
 
 
+def quoted_turns(story: Story, reply: str | None) -> list[int]:
+    """Return the numbers of the turns that a reply quotes as its related speech."""
+    quotations = _quotations(_related_speech(without_thinking(reply) or ""))
+    pieces = [spaced(piece) for quotation in quotations for piece in _ELLIPSIS.split(quotation)]
+    said = [spaced(f"{turn.speaker} {turn.text}") for turn in story.turns]
+    return [number for number, turn in enumerate(said) if any(p.strip() and p in turn for p in pieces)]
+
+
 def spaced(text: str) -> str:
     """Return the words, each between spaces, so that `in` matches whole words only."""
     return f" {' '.join(units(text))} "
