@@ -174,7 +174,9 @@ def _text_rows(text: str, path: Path, columns: Columns) -> list[Row]:
     if documents.looks_like_json(text):
         return _record_rows(list(documents.json_values(text, path)), {}, path, columns)
     line, separator, header = _find_header(text, columns)
-    if columns.all_in(header):
+    # Where one column is enough, YAML's `turns:` on a line of its own would pass for a header.
+    is_yaml_key = sum(map(bool, header)) == 1 and ":" in "".join(header) and _YAML_START.match(text)
+    if columns.all_in(header) and not is_yaml_key:
         body = list(_csv_cells(text, line, separator, path))
         return list(_grid_rows(str(path), f"line {line}", header, body, columns, separator))
     if _YAML_START.match(text) and not (columns.found_in(header) and ":" not in "".join(header)):
