@@ -19,11 +19,11 @@ def report(
 ) -> None:
     """Print a run's tables, and write its report.html."""
     from cqgen.report.render.export import write_csv, write_markdown
-    from cqgen.report.render.html import write_report
+    from cqgen.report.render.pages import write_page
     from cqgen.report.render.terminal import show
 
     show(run, full=full)
-    print(f"\nReport: {write_report(run)}")
+    print(f"\nReport: {write_page(run)}")
     if csv:
         print(f"CSV: {len(write_csv(run, csv))} files in {csv}")
     if markdown:

@@ -23,6 +23,7 @@ _TITLES = {
     "distill": "Distillation",
     "sft": "Supervised training",
     "grpo": "GRPO",
+    "infer": "Attitudes",
 }
 _EVALUATIONS = ("before", "after-sft", "after")
 _STAGES = ("generate", "calibrate", "distill", "sft", "grpo")

@@ -1,4 +1,4 @@
-"""The tables of generation, checking, calibration, distillation and training."""
+"""The tables of generation, checking, calibration, distillation, training and inference."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -65,6 +65,11 @@ def _training(metrics: Metrics) -> Iterator[Table]:
     return _figures("Training", metrics)
 
 
+def _inference(metrics: Metrics) -> Iterator[Table]:
+    yield from _figures("Readings", metrics)
+    yield from _figures("Failures, which attitudes.jsonl leaves out", metrics["failures"])
+
+
 def _figures(title: str, figures: Metrics) -> Iterator[Table]:
     if rows := [[label(key), value] for key, value in figures.items() if not isinstance(value, dict | list)]:
         yield Table(title, ["figure", "value"], rows)
@@ -93,4 +98,5 @@ TABLES: dict[str, Callable[[Metrics], Iterator[Table]]] = {
     "distill": _distillation,
     "sft": _training,
     "grpo": _training,
+    "infer": _inference,
 }
