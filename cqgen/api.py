@@ -21,9 +21,11 @@ from cqgen.generate import check as _check
 from cqgen.generate import pipeline
 from cqgen.generate.calibration import calibrate as _calibrate
 from cqgen.generate.settings import CalibrateSettings, CheckSettings, GenerateSettings
+from cqgen.infer import runner as _infer
+from cqgen.infer.settings import InferSettings
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import RaySettings
-from cqgen.report.render.html import write_report
+from cqgen.report.render.pages import write_page
 from cqgen.review import apply as _apply
 from cqgen.review.rule import Rule as _Rule
 from cqgen.train import distill as _distill
@@ -39,6 +41,7 @@ __all__ = [
     "GenerateSettings",
     "GlobalMmluSettings",
     "GrpoSettings",
+    "InferSettings",
     "InputError",
     "ModelSpec",
     "MsqaSettings",
@@ -57,6 +60,7 @@ __all__ = [
     "distill",
     "evaluate",
     "generate",
+    "infer",
     "load_statements",
     "load_stories",
     "report",
@@ -113,6 +117,11 @@ def train_grpo(settings: GrpoSettings, out: str | Path) -> Path:
     return grpo.train_grpo(settings, Path(out))
 
 
+def infer(settings: InferSettings, out: str | Path) -> list[dict[str, Any]]:
+    """Read the attitudes in conversations that have no labels. Returns the rows of attitudes.jsonl."""
+    return _infer.infer(settings, Path(out))
+
+
 def apply_review(
     review: str | Path,
     sheets: Sequence[str | Path],
@@ -133,4 +142,4 @@ def apply_review(
 
 def report(run: str | Path) -> Path:
     """Write a run folder's report.html again. Returns its path."""
-    return write_report(Path(run))
+    return write_page(Path(run))

@@ -23,6 +23,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "distill": api.DistillSettings,
     "train sft": api.SftSettings,
     "train grpo": api.GrpoSettings,
+    "infer": api.InferSettings,
     "A model": api.ModelSpec,
     "Ray": api.RaySettings,
 }

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from cqgen.cli import evaluate, experiment, generate, results, review, train
+from cqgen.cli import evaluate, experiment, generate, infer, results, review, train
 from cqgen.errors import CqgenError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _group in (experiment, generate, evaluate, train, results, review):
+for _group in (experiment, generate, evaluate, train, infer, results, review):
     app.add_typer(_group.app)
 
 

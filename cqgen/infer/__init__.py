@@ -1,0 +1,1 @@
+"""Attitudes in conversations that have no labels."""
