@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from support import answer_batches, completion, error_body, prompt_of, serve
 
 from cqgen import api
 from cqgen.cli import app
-from cqgen.infer import cautions, runner
+from cqgen.infer import by_reader, cautions, runner
 from cqgen.store.runs import read_manifest
 from cqgen.store.storage import read_json, read_rows, write_rows
 
@@ -248,12 +249,11 @@ def test_the_measuring_script_counts_rightly(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.model
-def test_real_tokenizers_read_turns_over_their_limits(tmp_path, tiny_reader, tiny_model):
+def test_real_tokenizers_read_turns_over_their_limits(tmp_path, tiny_reader, tiny_model, monkeypatch):
+    # The toy finder has random weights, so it must let everything through.
+    monkeypatch.setattr(by_reader, "_GROUP", -2)
     talk, finder = {"t": f"Ana: {'1;' * 1500}\nBo: Well."}, f"hf:{tiny_reader}"
-    short = tmp_path / "short"
-    short.mkdir()
-    for file in tiny_model.iterdir():
-        (short / file.name).write_bytes(file.read_bytes())
+    short = shutil.copytree(tiny_model, tmp_path / "short")
     config = read_json(short / "config.json") | {"max_position_embeddings": 1024}
     (short / "config.json").write_text(json.dumps(config))
     for name, model in [("reader", f"nli:{tiny_reader}"), ("language", f"hf:{short}")]:
