@@ -252,7 +252,8 @@ def test_the_measuring_script_counts_rightly(tmp_path, monkeypatch, capsys):
 def test_real_tokenizers_read_turns_over_their_limits(tmp_path, tiny_reader, tiny_model, monkeypatch):
     # The toy finder has random weights, so it must let everything through.
     monkeypatch.setattr(by_reader, "_GROUP", -2)
-    talk, finder = {"t": f"Ana: {'1;' * 1500}\nBo: Well."}, f"hf:{tiny_reader}"
+    digits = ";".join(str(7**1800))  # A token a character, and no two parts alike.
+    talk, finder = {"t": f"Ana: {digits}\nBo: Well."}, f"hf:{tiny_reader}"
     short = shutil.copytree(tiny_model, tmp_path / "short")
     config = read_json(short / "config.json") | {"max_position_embeddings": 1024}
     (short / "config.json").write_text(json.dumps(config))
