@@ -22,10 +22,12 @@ from cqgen.generate import check as _check
 from cqgen.generate import pipeline
 from cqgen.generate.calibration import calibrate as _calibrate
 from cqgen.generate.settings import CalibrateSettings, CheckSettings, GenerateSettings
+from cqgen.infer import runner as _infer
+from cqgen.infer.settings import InferSettings
 from cqgen.models import ModelSpec
 from cqgen.models.scale_out.settings import RaySettings
 from cqgen.report.render import export as _export
-from cqgen.report.render.html import write_report
+from cqgen.report.render.pages import write_page
 from cqgen.review import apply as _apply
 from cqgen.review.rule import Rule as _Rule
 from cqgen.train import distill as _distill
@@ -41,6 +43,7 @@ __all__ = [
     "GenerateSettings",
     "GlobalMmluSettings",
     "GrpoSettings",
+    "InferSettings",
     "InputError",
     "ModelSpec",
     "MsqaSettings",
@@ -59,6 +62,7 @@ __all__ = [
     "distill",
     "evaluate",
     "generate",
+    "infer",
     "leaderboard",
     "load_statements",
     "load_stories",
@@ -139,6 +143,11 @@ def train_grpo(settings: GrpoSettings, out: str | Path) -> Path:
     return grpo.train_grpo(settings, Path(out))
 
 
+def infer(settings: InferSettings, out: str | Path) -> list[dict[str, Any]]:
+    """Read the attitudes in conversations that have no labels. Returns the rows of attitudes.jsonl."""
+    return _infer.infer(settings, Path(out))
+
+
 def apply_review(
     review: str | Path,
     sheets: Sequence[str | Path],
@@ -169,7 +178,7 @@ def report(
 
     `markdown` and `latex` name a file to write, and `csv` and `figures` a folder.
     """
-    page = write_report(Path(run))
+    page = write_page(Path(run))
     for write, out in (
         (_export.write_csv, csv),
         (_export.write_markdown, markdown),
