@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.errors import InputError
-from cqgen.report import training
+from cqgen.report import losses, training
 from cqgen.report.document import Section
 from cqgen.report.tables import companions, comparison, evaluation, overview, side_effects, stages
 from cqgen.report.tables.paper import PAPER
@@ -123,5 +123,8 @@ def _fill(section: Section, manifest: Manifest, results: dict[str, Any]) -> None
         section.tables = list(stages.TABLES[manifest.kind](metrics))
         if too_small := metrics.get("shortcuts", {}).get("too_small"):
             section.facts.append(too_small)
+        # While a run grows, its metrics are those of its earlier size.
+        if "funnel" in metrics and manifest.status == "complete":
+            section.verdicts.append(losses.headline(manifest.kind, metrics, section.folder))
         if manifest.kind in ("generate", "check") and not metrics.get("calibration"):
             section.notes += [] if any("uncalibrated" in n for n in section.notes) else [stages.UNCALIBRATED]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.report.document import Section
+from cqgen.report.losses import CHECKS, NO_VERDICT, REASONS, first_unpassed
 from cqgen.store.storage import Row, compact, read_json, read_rows
 
 MAX_STORIES = 5_000
 _REPLY_ENDS = 700
-_CHECKS = ("incorporated", "consistent", "implicit", "recovered")
 _FILTERS = {
     "fixed": "fixed",
     "broken": "broken",
@@ -20,6 +20,7 @@ _FILTERS = {
     "again": "asked again",
     "right": "right",
     "dropped": "dropped labels",
+    **{f"dropped-{reason}": f"dropped: {words}" for reason, words in REASONS.items()},
     "failed": "failed a check",
     "unchecked": "a check has no verdict",
     "differs": "differs between twins",
@@ -86,12 +87,12 @@ def _story(story: Row, pair: Sequence[Row], results: Sequence[Row]) -> dict[str,
     for value in (value for twin in pair for value in twin["values"]):
         attitudes[_key(value)].add(value["attitude"])
     entries = []
-    for value in story["values"]:
-        entry = _label(value, answered.get(_key(value)))
+    for number, value in enumerate(story["values"]):
+        entry = _label(f"{story['id']}/label/{number}", value, answered.get(_key(value)))
         entry["tags"] += ["differs"] if len(attitudes[_key(value)]) > 1 else []
         entries.append(entry)
-    for value in story.get("dropped", ()):
-        entries.append(_label(value, None) | {"tags": ["dropped"], "remark": _why_dropped(value)})
+    for number, value in enumerate(story.get("dropped", ())):
+        entries.append(_dropped(f"{story['id']}/dropped/{number}", value))
     entries += [_set_item(row) for row in results if row["task"] != "ad"]
     return {
         "id": story["id"],
@@ -107,16 +108,23 @@ def _key(value: Row) -> tuple[str, str | None]:
     return value["statement"], value.get("speaker")
 
 
-def _why_dropped(value: Row) -> str:
-    return "Dropped: " + ("; ".join(value.get("reasons") or ()) or "no reason was recorded")
+def _dropped(own_id: str, value: Row) -> dict[str, Any]:
+    tags = ["dropped"]
+    if unpassed := first_unpassed(value):
+        check, judged = unpassed
+        tags.append(f"dropped-{check if judged else NO_VERDICT}")
+    why = "; ".join(value.get("reasons") or ()) or "no reason was recorded"
+    return _label(own_id, value, None) | {"tags": tags, "remark": f"Dropped: {why}"}
 
 
-def _label(value: Row, result: Row | None) -> dict[str, Any]:
+def _label(own_id: str, value: Row, result: Row | None) -> dict[str, Any]:
+    """A label's entry. Links name it by its item's id, or by `own_id` where it was not asked."""
     checks = value.get("checks") or {}
-    failed = [name for name in _CHECKS if checks.get(name) is False]
-    open_ = [name for name in _CHECKS if checks and checks.get(name) is None]
+    failed = [name for name in CHECKS if checks.get(name) is False]
+    open_ = [name for name in CHECKS if checks and checks.get(name) is None]
     remarks = {"Failed": failed, "No verdict": open_}
     return {
+        "id": result["id"] if result else own_id,
         "title": value["statement"],
         "speaker": value.get("speaker"),
         "gold": value["attitude"],
@@ -138,6 +146,7 @@ def _set_item(row: Row) -> dict[str, Any]:
         title, gold = row["statement"] or row["task"], str(row["gold"])
         answers = [str(run["answer"]) for run in row["runs"]]
     return {
+        "id": row["id"],
         "title": title,
         "speaker": row["speaker"],
         "gold": gold,
