@@ -1,16 +1,12 @@
 """Reports of every kind of run: in the terminal, as exports, and as a page in a real browser."""
 
-import base64
 import csv
-import hashlib
-import html
-import json
-import os
 import re
 import shutil
-import subprocess
+from urllib.parse import urlencode
 
 import pytest
+from chromium import chromium
 from eval_support import THREE, perfect, run, save, statement_in, story, twins
 from support import cqgen, prompt_of
 
@@ -21,7 +17,7 @@ from cqgen.report.render.export import csv_text, write_csv, write_markdown
 from cqgen.report.render.html import write_report
 from cqgen.report.render.terminal import show
 from cqgen.store.runs import Manifest
-from cqgen.store.storage import read_json, write_json, write_rows
+from cqgen.store.storage import read_json, read_rows, write_json, write_rows
 
 MARKUP = '</script><img src=x onerror="document.title=1">{{ 7 * 7 }}[red]'
 FORMULA = "=1+1|x"
@@ -46,7 +42,10 @@ STAGES = {
     "calibrate": (CALIBRATION, r"caught: explicit +20 +0\.750"),
     "distill": ({"items": 9, "kept": 6, "by_attitude": {"agree": {"items": 9, "kept": 6}}}, r"kept +6"),
     "sft": ({"loss": 0.4321, "learning_rate": 1e-4}, r"loss +0\.432.*learning rate +0\.0001"),
-    "grpo": ({"reward": 0.5, "steps": 1200}, r"steps +1,200"),
+    "grpo": (
+        {"reward": 0.5, "steps": 1200, "epochs": 2.0, "packed": True},
+        r"steps +1,200.*epochs +2\s.*yes",
+    ),
 }
 
 
@@ -179,34 +178,34 @@ const set = (name, value) => {
   control.dispatchEvent(new Event("input"));
   return all("output")[0];
 };
+const filters = () => [...root.querySelectorAll("select, input")].map((control) => control.value);
+const after = (act) => new Promise((done) => (addEventListener("popstate", done, {once: true}), act()));
+const inSight = (node) => {
+  const {left, top, bottom} = node.getBoundingClientRect();
+  return [top + 2, bottom - 2].every((y) => node.contains(document.elementFromPoint(left + 9, y)));
+};
 """
 
 
-def in_chromium(page, tmp_path, body, browser=0):
-    """Load the page, run `body` in it as a function, and return what that returns."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("chromium is not on PATH")
-    script = HELPERS.replace("BROWSER", str(browser))
-    script = f"{{{script} document.body.textContent = JSON.stringify((() => {{{body}}})());}}"
-    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    text = page.read_text().replace("script-src ", f"script-src 'sha256-{allowed}' ", 1)
-    (tmp_path / "driven.html").write_text(text.replace("</body>", f"<script>{script}</script></body>"))
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom window-size=1200,900"
-    flags += " no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = [program, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    done = subprocess.run(
-        [*command, (tmp_path / "driven.html").as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    )
-    return json.loads(html.unescape(re.search(r"<body>(.*)</body>", done.stdout, re.DOTALL)[1]))
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as opened:
+        yield opened
 
 
-def test_the_story_browser_in_chromium(experiment, tmp_path):
+@pytest.fixture(scope="module")
+def page(experiment):
+    return write_report(experiment).as_uri()
+
+
+def in_chromium(tab, address, body, browser=0, width=1200):
+    """Open the address, run `body` there as a function, and return what that returns."""
+    tab.send("Emulation.setDeviceMetricsOverride", width=width, height=700, deviceScaleFactor=1, mobile=False)
+    tab.open(address)
+    return tab.run(HELPERS.replace("BROWSER", str(browser)) + body)
+
+
+def test_the_story_browser_in_chromium(experiment, page, tab):
     body = """
     const [left, right] = [...root.querySelectorAll(".story")].map((node) => node.getBoundingClientRect());
     const seen = {beside: left.top === right.top && left.right < right.left, turn: all(".turn")[0]};
@@ -215,15 +214,15 @@ def test_the_story_browser_in_chromium(experiment, tmp_path):
     seen.wide = document.documentElement.scrollWidth > innerWidth;
     root.querySelectorAll(".entry > button")[1].click();
     seen.chosen = all(".pair:first-child .story:first-child .evidence");
-    seen.fixed = set("filter", "fixed");
+    seen.fixed = set("show", "fixed");
     root.querySelector("[name=next]").click();
     seen.second = all(".story h3")[0];
-    seen.broken = [set("filter", "broken"), all(".evidence")];
-    set("filter", "");
+    seen.broken = [set("show", "broken"), all(".evidence")];
+    set("show", "");
     seen.searched = [set("search", "MATTER 3 second"), set("category", "social")];
     return seen;
     """
-    assert in_chromium(write_report(experiment), tmp_path, body) == {
+    assert in_chromium(tab, page, body) == {
         "beside": True,
         "turn": f"{MARKUP}: {MARKUP}",
         "images": ["loss by step", "validation loss by step"],
@@ -240,26 +239,168 @@ def test_the_story_browser_in_chromium(experiment, tmp_path):
     }
 
 
-def test_the_follow_up_in_chromium(experiment, tmp_path):
-    body = """return [set("filter", "again"), [...root.querySelector(".entry details").lastChild.children]
+@pytest.mark.parametrize("width", [1200, 375])
+def test_a_link_opens_on_a_broken_item_and_its_evidence(experiment, page, tab, width):
+    *_, item = (
+        row for row in read_rows(experiment / "compare" / "paired.jsonl") if row["change"] == "broken"
+    )
+    body = """
+    const chosen = root.querySelector("[aria-pressed=true]").parentNode;
+    return {
+      filters: filters(), story: root.querySelector(".linked h3").firstChild.data,
+      tags: chosen.querySelectorAll(".tag.broken").length, answers: all(".linked .entry:last-child .right"),
+      shaded: all(".linked .evidence"), quoted: all("blockquote p"), inSight: inSight(chosen),
+      wide: document.documentElement.scrollWidth > innerWidth,
+    };"""
+    evidence = "All: On Matter 7 third. we say neither agree nor disagree!"
+    for outcome in ("broken", ""):
+        address = f"{page}#{urlencode({'show': outcome, 'item': item['id']})}"
+        assert in_chromium(tab, address, body, width=width) == {
+            "filters": [outcome, "", ""],
+            "story": item["story"],
+            "tags": 1,
+            "answers": ["neither agree nor disagree ✓"],
+            "shaded": [f"{evidence}3"],
+            "quoted": [evidence],
+            "inSight": True,
+            "wide": False,
+        }
+
+
+def test_the_address_follows_the_user_and_back_and_forward_work(page, tab):
+    body = """
+    const other = document.querySelectorAll(".browser [name=show]")[1];
+    const now = () => [location.hash, ...filters(), ...all("output"), all("blockquote").length, other.value];
+    const steps = [
+      () => set("show", "fixed"),
+      () => ["m", "ma", "matter"].forEach((text) => set("search", text)),
+      () => root.querySelector("[name=more]").click(),
+      () => root.querySelector(".entry > button").click(),
+      () => after(() => root.querySelectorAll(".story > header a")[1].click()),
+      () => { other.value = "dropped"; other.dispatchEvent(new Event("input")); },
+      () => after(() => document.querySelector("nav a").click()),
+    ];
+    const [done, back, forward] = [[now()], [], []];
+    for (const step of steps) { await step(); done.push(now()); }
+    for (const _ of steps) { await after(() => history.back()); back.unshift(now()); }
+    for (const _ of steps) { await after(() => history.forward()); forward.push(now()); }
+    return [done, back, forward];
+    """
+    done, back, forward = in_chromium(tab, page, body)
+    assert [state[0] for state in done] == [
+        "",
+        "#run=compare&show=fixed",
+        "#run=compare&show=fixed&search=matter",
+        "#run=compare&show=fixed&search=matter&page=2",
+        "#run=compare&show=fixed&search=matter&item=p5a%2Fad%2F0",
+        "#run=compare&show=fixed&search=matter&story=p5b",
+        "#run=generate&show=dropped",
+        "#section-1",
+    ]
+    assert (back, forward) == (done[:-1], done[1:])
+    assert done[4][1:] == ["fixed", "", "matter", "16 stories, page 2 of 2", 1, ""]
+    assert in_chromium(tab, page + done[4][0], 'return [...filters(), all("output")[0]];') == done[4][1:5]
+
+
+def test_odd_ids_survive_a_link(tmp_path, tab):
+    ids = ["a b+c&item=%2F#?", "物語/🙂", MARKUP, "__proto__", "section-1", "1"]
+    folder = stage(tmp_path / "run #1", "generate", STORIES)
+    save(folder, [story(name, [("Kept.", THREE, "agree")], category=name) for name in ids])
+    body = """
+    const found = [];
+    for (const {value} of [...root.querySelector("[name=category]").options].slice(1)) {
+      set("category", value);
+      for (const {href} of [...root.querySelectorAll(".link")]) {
+        set("category", "");
+        await after(() => location.assign(href));
+        const id = root.querySelector(".linked h3").firstChild.data;
+        found.push([id, filters()[1], all("[aria-pressed=true]").length]);
+      }
+    }
+    return found;"""
+    assert in_chromium(tab, write_report(folder).as_uri(), body) == [
+        [name, name, chosen] for name in sorted(ids) for chosen in (0, 1)
+    ]
+
+
+def test_a_link_that_does_not_fit_the_report_says_so(page, tab):
+    expected = {
+        "item=gone%": ["This report has no item “gone%”.", "16 stories, page 1 of 2"],
+        "show=broken&story=p0a": [
+            "The link's filters leave out its story, so they are cleared.",
+            "16 stories, page 1 of 2",
+        ],
+        "run=sft&page=99": [
+            "This report has no stories of the run “sft”. These are of “compare”.",
+            "16 stories, page 2 of 2",
+        ],
+        "category=none&page=x": ["", "No story matches"],
+    }
+    body = f"""
+    const seen = [];
+    for (const fragment of {list(expected)}) {{
+      await after(() => location.hash = fragment);
+      seen.push([...all(".stray"), ...all("output")]);
+    }}
+    return seen;"""
+    assert in_chromium(tab, page, body) == list(expected.values())
+
+
+def test_print_holds_every_selected_story_whole(tmp_path, tab):
+    stories = twins(8)
+    stories[14]["turns"] += [{"speaker": "Ann", "text": "And another thing."}] * 40
+    folder = stage(tmp_path / "generate", "generate", STORIES, usage={"writer": {"requests": 3}})
+    save(folder, stories)
+    # While the page is laid out for paper, the listener of this media query sees what is printed.
+    body = """
+    const shown = (query) => [...document.querySelectorAll(query)].filter((node) => node.checkVisibility());
+    window.look = () => ({
+      stories: shown(".story").length, said: shown(".browser .verdict").map((node) => node.textContent),
+      cut: shown(".turns").filter((node) => node.scrollHeight > node.clientHeight).length,
+      tables: shown(".fold table").length,
+    });
+    window.paper = matchMedia("print");
+    paper.onchange = () => { if (paper.matches) window.printed = look(); };
+    set("search", "matter");
+    root.querySelector("[name=next]").click();
+    return look();"""
+    on_screen = in_chromium(tab, write_report(folder).as_uri(), body)
+    assert on_screen == {"stories": 6, "said": [], "cut": 1, "tables": 0}
+    tab.send("Page.printToPDF")
+    assert tab.run("return [printed, look()];") == [
+        {"stories": 16, "said": ["Search: “matter”. 16 stories selected."], "cut": 0, "tables": 1},
+        on_screen,
+    ]
+
+
+def test_the_follow_up_in_chromium(experiment, tab):
+    body = """return [set("show", "again"), [...root.querySelector(".entry details").lastChild.children]
         .map((node) => node.textContent)];"""
-    assert in_chromium(write_report(experiment / "before"), tmp_path, body) == [
+    assert in_chromium(tab, write_report(experiment / "before").as_uri(), body) == [
         "16 stories, page 1 of 2",
         [MARKUP, "Asked for the answer alone:", MARKUP],
     ]
 
 
-def test_a_thousand_generated_stories_stay_a_page_at_a_time(tmp_path):
+def test_a_thousand_generated_stories_stay_a_page_at_a_time(tmp_path, tab):
     stories = twins(500)
     stories[777]["dropped"] = [stories[777]["values"].pop() | {"reasons": ["stated outright"]}]
     folder = stage(tmp_path / "generate", "generate", STORIES)
     save(folder, stories)
-    body = """return [all("output")[0], all(".story").length, set("filter", "dropped"), all(".remark")];"""
-    assert in_chromium(write_report(folder), tmp_path, body) == [
+    body = """return [all("output")[0], all(".story").length, set("show", "dropped"), all(".remark")];"""
+    assert in_chromium(tab, write_report(folder).as_uri(), body) == [
         "1000 stories, page 1 of 100",
         10,
         "1 story, page 1 of 1",
         ["Dropped: stated outright"],
+    ]
+    body = """dispatchEvent(new Event("beforeprint"));
+    return [all(".printed .verdict")[0], all(".printed h3").length, all(".printed h3")[0]];"""
+    assert in_chromium(tab, f"{(folder / 'report.html').as_uri()}#page=23", body) == [
+        "1000 stories selected. Only 200 are printed here, as part 2 of 5. "
+        "For part 3, turn to page 41 on screen and print again.",
+        200,
+        "p100asocial",
     ]
 
 

@@ -37,6 +37,7 @@ def write_report(folder: Path) -> Path:
     environment.tests["interval"] = lambda cell: isinstance(cell, Interval)
     page = environment.get_template("report.jinja").generate(
         name=folder.resolve().name,
+        folder=folder,
         sections=[
             (section, curves(section.folder) | reliability(section), browser_data(section))
             for section in sections

@@ -66,8 +66,18 @@ def _training(metrics: Metrics) -> Iterator[Table]:
 
 
 def _figures(title: str, figures: Metrics) -> Iterator[Table]:
-    if rows := [[label(key), value] for key, value in figures.items() if not isinstance(value, dict | list)]:
-        yield Table(title, ["figure", "value"], rows)
+    single = {key: value for key, value in figures.items() if not isinstance(value, dict | list)}
+    if single:
+        yield Table(
+            title, ["figure", "value"], [[label(key), _plain(value)] for key, value in single.items()]
+        )
+
+
+def _plain(figure: Cell) -> Cell:
+    """A switch as a word, and a whole count without decimals. Shares, which end at 1, keep theirs."""
+    if isinstance(figure, bool):
+        return "yes" if figure else "no"
+    return int(figure) if isinstance(figure, float) and figure > 1 and figure.is_integer() else figure
 
 
 def _kept(metrics: Metrics, whole: str) -> Iterator[Table]:
