@@ -100,8 +100,9 @@ function storyView(story, browser) {
     const lit = chosen ? [chosen] : story.entries.filter(matches);
     turns.forEach((turn, at) => turn.classList.toggle("evidence", lit.some((entry) => entry.evidence.includes(at))));
     entries.forEach((view, at) => view.firstChild.setAttribute("aria-pressed", at === place));
-    quote.replaceChildren(...story.turns.filter((_, at) => chosen?.evidence.includes(at)).map((turn) => turnView("", turn)));
-    if (quote.firstChild) entries[place].append(quote);
+    const quoted = story.turns.filter((_, at) => chosen?.evidence.includes(at));
+    quote.replaceChildren(element("cite", "", `Evidence in ${story.id}`), ...quoted.map((turn) => turnView("", turn)));
+    if (quoted.length) entries[place].append(quote);
     else quote.remove();
     const first = talk.querySelector(".evidence");
     if (first && (chosen || browser.view.show) && talk.isConnected) talk.scrollTop = first.offsetTop - 30;
@@ -162,7 +163,7 @@ class Browser {
     return `#${new URLSearchParams(this.run === "." ? given : [["run", this.run], ...given])}`;
   }
 
-  // Changes the view at the user's bidding, as one step in the history.
+  // Changes the view, as one step in the history.
   go(change, replace = false) {
     const view = { ...this.view, ...change };
     const views = browsers.map((browser) => (browser === this ? view : browser.view));
@@ -255,12 +256,12 @@ class Browser {
     const [part, size] = [Math.floor((view.page - 1) / PAGES_A_PRINT), PAGES_A_PRINT * PAIRS_A_PAGE];
     const pairs = found.slice(part * size, (part + 1) * size);
     const filters = [
-      view.show && `Show: ${this.control("show").selectedOptions[0].text}.`,
+      view.show && `Show: ${this.control("show").selectedOptions[0].text.replace(/ \(\S+\)$/, "")}.`,
       view.category && `Category: ${view.category}.`,
       view.search.trim() && `Search: “${view.search.trim()}”.`,
     ].filter(Boolean);
     const words = [...filters, `${stories(this.count(found))} selected${this.omitted()}.`];
-    if (this.count(pairs) < pairs.flat().length) words.push("Their twins are printed too.");
+    if (this.count(pairs) < pairs.flat().length) words.push("Twins are printed with them.");
     if (pairs.length < found.length) {
       const parts = Math.ceil(found.length / size);
       const next = ((part + 1) % parts) * PAGES_A_PRINT + 1;
