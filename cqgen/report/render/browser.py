@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.report.document import Section
+from cqgen.report.losses import CHECKS, NO_VERDICT, REASONS, first_unpassed
+from cqgen.report.tables.comparison import is_before_and_after
 from cqgen.store.storage import Row, compact, read_json, read_rows
 
 MAX_STORIES = 5_000
 _REPLY_ENDS = 700
-_CHECKS = ("incorporated", "consistent", "implicit", "recovered")
 _FILTERS = {
     "fixed": "fixed",
     "broken": "broken",
@@ -20,6 +21,7 @@ _FILTERS = {
     "again": "asked again",
     "right": "right",
     "dropped": "dropped labels",
+    **{f"dropped-{reason}": f"dropped: {words}" for reason, words in REASONS.items()},
     "failed": "failed a check",
     "unchecked": "a check has no verdict",
     "differs": "differs between twins",
@@ -48,8 +50,10 @@ def browser_data(section: Section) -> dict[str, Any] | None:
     shown = [[_story(story, twins, results[story["id"]]) for story in twins] for twins in pairs.values()]
     names, trained = _runs(section)
     tags = Counter(tag for pair in shown for one in pair for entry in one["entries"] for tag in entry["tags"])
-    filters = _FILTERS | ({"fixed": "fixed by training", "broken": "broken by training"} if trained else {})
+    filters = dict(_FILTERS)
     if len(names) > 1:
+        cause = "by training" if trained else f"from {names[0]} to {names[-1]}"
+        filters |= {tag: f"{tag} {cause}" for tag in ("fixed", "broken")}
         filters |= {tag: f"{filters[tag]} in {names[-1]}" for tag in ("wrong", "unread", "again", "right")}
     return {
         "runs": names,
@@ -64,14 +68,12 @@ def _pair(story: Row) -> str:
 
 
 def _runs(section: Section) -> tuple[list[str], bool]:
-    """The names of the runs that answered, and whether the last is the first with an adapter."""
+    """The names of the runs that answered, and whether they are before and after training."""
     path = section.folder / "comparison.json"
     if not path.is_file():
         return ["answer"], False
     runs = read_json(path)["runs"]
-    first, last = (runs[at]["config"]["model"] for at in (0, -1))
-    trained = first["name"] == last["name"] and last["adapter"] not in (None, first["adapter"])
-    return [run["name"] for run in runs], trained
+    return [run["name"] for run in runs], is_before_and_after(runs)
 
 
 def _results(folder: Path, kind: str) -> Iterable[Row]:
@@ -86,12 +88,12 @@ def _story(story: Row, pair: Sequence[Row], results: Sequence[Row]) -> dict[str,
     for value in (value for twin in pair for value in twin["values"]):
         attitudes[_key(value)].add(value["attitude"])
     entries = []
-    for value in story["values"]:
-        entry = _label(value, answered.get(_key(value)))
+    for number, value in enumerate(story["values"]):
+        entry = _label(f"{story['id']}/label/{number}", value, answered.get(_key(value)))
         entry["tags"] += ["differs"] if len(attitudes[_key(value)]) > 1 else []
         entries.append(entry)
-    for value in story.get("dropped", ()):
-        entries.append(_label(value, None) | {"tags": ["dropped"], "remark": _why_dropped(value)})
+    for number, value in enumerate(story.get("dropped", ())):
+        entries.append(_dropped(f"{story['id']}/dropped/{number}", value))
     entries += [_set_item(row) for row in results if row["task"] != "ad"]
     return {
         "id": story["id"],
@@ -107,16 +109,23 @@ def _key(value: Row) -> tuple[str, str | None]:
     return value["statement"], value.get("speaker")
 
 
-def _why_dropped(value: Row) -> str:
-    return "Dropped: " + ("; ".join(value.get("reasons") or ()) or "no reason was recorded")
+def _dropped(own_id: str, value: Row) -> dict[str, Any]:
+    tags = ["dropped"]
+    if unpassed := first_unpassed(value):
+        check, judged = unpassed
+        tags.append(f"dropped-{check if judged else NO_VERDICT}")
+    why = "; ".join(value.get("reasons") or ()) or "no reason was recorded"
+    return _label(own_id, value, None) | {"tags": tags, "remark": f"Dropped: {why}"}
 
 
-def _label(value: Row, result: Row | None) -> dict[str, Any]:
+def _label(own_id: str, value: Row, result: Row | None) -> dict[str, Any]:
+    """A label's entry. Links name it by its item's id, or by `own_id` where it was not asked."""
     checks = value.get("checks") or {}
-    failed = [name for name in _CHECKS if checks.get(name) is False]
-    open_ = [name for name in _CHECKS if checks and checks.get(name) is None]
+    failed = [name for name in CHECKS if checks.get(name) is False]
+    open_ = [name for name in CHECKS if checks and checks.get(name) is None]
     remarks = {"Failed": failed, "No verdict": open_}
     return {
+        "id": result["id"] if result else own_id,
         "title": value["statement"],
         "speaker": value.get("speaker"),
         "gold": value["attitude"],
@@ -138,6 +147,7 @@ def _set_item(row: Row) -> dict[str, Any]:
         title, gold = row["statement"] or row["task"], str(row["gold"])
         answers = [str(run["answer"]) for run in row["runs"]]
     return {
+        "id": row["id"],
         "title": title,
         "speaker": row["speaker"],
         "gold": gold,
