@@ -150,7 +150,8 @@ def _opposed(first: _Grade, second: _Grade) -> bool:
     return first.matter == second.matter and first.positive != second.positive
 
 
-def _grades(options: Sequence[str]) -> list[_Grade | None]:
+@lru_cache(maxsize=4096)
+def _grades(options: tuple[str, ...]) -> list[_Grade | None]:
     texts = [wording(option).replace("a fair amount", "a lot") for option in options]
     vocabulary = {word for text in texts for word in text.split()}
     return [_grade(text.split(), vocabulary) for text in texts]

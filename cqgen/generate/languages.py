@@ -10,6 +10,7 @@ from babel import Locale
 from babel.core import get_global, parse_locale
 
 from cqgen.errors import InputError
+from cqgen.generate.detector import load_detector
 
 _SCRIPT_PARTS = {
     "Hans": ["Hani"],
@@ -73,11 +74,9 @@ def read_language(tag: str) -> Language:
 
 def require_written_in(language: Language, text: str) -> None:
     """Raise ValueError if the text is in another language, or, where it is not detected, another script."""
-    from py3langid import rank
-
     complaint = f"the conversation must be in {language.name}"
     # The detector knows each language in its usual script alone.
-    scores = dict(rank(text)) if language.script == language.usual_script else {}
+    scores = load_detector().result().scores(text) if language.script == language.usual_script else {}
     if (wanted := _DETECTED_AS.get(language.code, language.code)) in scores:
         found = max(scores, key=scores.__getitem__)
         if found != wanted and found not in _TAKEN_FOR.get(wanted, ()):

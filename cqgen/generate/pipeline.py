@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.data.splits import split_of
-from cqgen.domain.records import Story, Value
+from cqgen.domain.records import Dropped, Story
 from cqgen.errors import CqgenError
 from cqgen.generate.calibration import calibrations
 from cqgen.generate.checks.checkers import open_checker
 from cqgen.generate.checks.findings import Checker
 from cqgen.generate.chunks import in_chunks
+from cqgen.generate.detector import load_detector
 from cqgen.generate.funnel import cautions, cost, funnel
 from cqgen.generate.identity import Namer, plan_id
 from cqgen.generate.loop import Loop
@@ -107,6 +108,8 @@ def _write_missing(
             f"{run.folder} holds {extra} stories beyond --stories {settings.stories}; a run can only grow."
         )
     left = [one for one in plans if not done.issuperset(one.planned)]
+    if left and settings.method == "whole":
+        load_detector()
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
     size = _CHUNK * (cluster.placement.workers if cluster else 1)
     with (
@@ -143,15 +146,11 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
     rows = list(read_rows(run.folder / "stories.jsonl"))
     for split in settings.splits:
         write_rows(run.folder / f"{split}.jsonl", (row for row in rows if row.get("split") == split))
-    written, labelled = len(rows), sum(bool(row["values"]) for row in rows)
-    stored = {plan_id(row["id"]) for row in rows}
+    stories = [Story.model_validate(row) for row in rows]
+    written, labelled = len(stories), sum(bool(story.values) for story in stories)
+    stored = {plan_id(story.id) for story in stories}
     unwritten = [v for one in plans for key in one.planned if key not in stored for v in one.planned[key]]
-    judged = [
-        (Value.model_validate(value), key == "values")
-        for row in rows
-        for key in ("values", "dropped")
-        for value in row.get(key, ())
-    ]
+    judged = [(v, not isinstance(v, Dropped)) for story in stories for v in (*story.values, *story.dropped)]
     found = funnel(judged, unwritten)
     planned = sum(len(one.planned) for one in plans)
     counts = {"planned": planned, "written": written, "with labels": labelled}
@@ -162,7 +161,7 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
             "cost": cost(run, written),
             # Calibration measures the checks of shown stories, which veiled ones do not get.
             "calibration": calibrations.recall(run, prompts) if settings.level == "shown" else None,
-            "shortcuts": audit([Story.model_validate(row) for row in rows]),
+            "shortcuts": audit(stories),
         }
     }
     write_json(run.folder / "metrics.json", metrics)

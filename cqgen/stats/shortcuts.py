@@ -4,9 +4,10 @@ Each shortcut is a ridge classifier on TF-IDF, which answers a cluster's labels 
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ _MOST_LABELS = 1500
 """A larger set is sampled, since the time grows with the cube of this."""
 _FOLDS = 10
 _PENALTY = 1.0
+_COMMON = 0.03
+"""A word in more than this share of the texts is cheaper to multiply as a dense column."""
 _HEDGE = re.compile(
     r"\b(maybe|perhaps|depends|not sure|unsure|torn|(don't|do not) know|(can't|cannot) (decide|say|tell)"
     r"|(hard|difficult) to say|either way|both (ways|sides)|on the (other hand|fence)|then again|mixed"
@@ -115,15 +118,14 @@ def _shortcut(
     clusters = _clusters(labels)
     if len(clusters) < FEWEST_CLUSTERS or len(labels) < FEWEST_LABELS:
         return None
-    texts = [view(label) for label in labels]
-    asked = [parts(label) for label in labels] if parts else [[text] for text in texts]
     fold_of = {cluster: place % _FOLDS for place, cluster in enumerate(clusters)}
     folds = np.array([fold_of[label.story.cluster] for label in labels])
     rows = [
         {"cluster": label.story.cluster, "options": label.options, "gold": label.value.attitude}
         for label in labels
     ]
-    scores = _cross_validate(labels, texts, asked, folds)
+    asked = [parts(label) for label in labels] if parts else None
+    scores = _cross_validate(labels, [view(label) for label in labels], asked, folds)
     found = contrast(
         average("score"),
         [row | {"score": answer == row["gold"]} for row, answer in zip(rows, commonest(rows), strict=True)],
@@ -139,55 +141,72 @@ def _shortcut(
 
 
 def _cross_validate(
-    labels: Sequence[_Label], texts: Sequence[Words], asked: Sequence[Sequence[Words]], folds: Array
-) -> Iterator[float]:
+    labels: Sequence[_Label], texts: Sequence[Words], asked: Sequence[Sequence[Words]] | None, folds: Array
+) -> list[float]:
     """Each label's score from the classifier of the other folds. Options that tie share it."""
-    vectors = _tf_idf([*texts, *(part for parts in asked for part in parts)])
-    seen, unseen = vectors[: len(texts)], vectors[len(texts) :]
-    owners = np.repeat(np.arange(len(labels)), [len(parts) for parts in asked])
-    traits, starts = _traits(labels), np.cumsum([0, *(len(label.options) for label in labels)])
+    size = len(labels)
+    counts = _counts([*texts, *(part for parts in asked or () for part in parts)])
+    # A text that is trained on and asked about counts twice in its words' weights.
+    vectors = _tf_idf(counts if asked else sparse.vstack([counts, counts]))
+    kernel = _kernel(vectors[:size], vectors[:size])
+    likeness = _kernel(vectors[size:], vectors[:size]) if asked else kernel
+    owners = np.repeat(np.arange(size), [len(parts) for parts in asked] if asked else 1)
+
+    traits, offered, gold = _options(labels)
     # Centred on guessing, so that an option gains nothing from being offered often.
-    wanted = [(o == label.value.attitude) - 1 / len(label.options) for label in labels for o in label.options]
-    targets = sparse.csr_array((wanted, np.arange(len(wanted)), starts)) @ traits
-    # The 1 is the intercept.
-    kernel = (seen @ seen.T).toarray() + 1
-    outputs = np.zeros((len(owners), targets.shape[1]))
+    targets = (gold - offered / offered.sum(axis=1, keepdims=True)) @ traits @ traits.T
+    inverse = linalg.inv(kernel + _PENALTY * np.eye(size))
+    weights = inverse @ targets
+    strengths = np.full(offered.shape, -np.inf)
     for fold in np.unique(folds):
-        known, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds[owners] == fold)
-        ridge = kernel[np.ix_(known, known)] + _PENALTY * np.eye(len(known))
-        likeness = (unseen[held_out] @ seen[known].T).toarray() + 1
-        outputs[held_out] = linalg.solve(ridge, likeness.T, assume_a="pos").T @ targets[known]
+        own, held_out = folds == fold, folds[owners] == fold
+        # The weights that the other folds alone would give follow from the one inverse, by its blocks.
+        without = weights - inverse[:, own] @ np.linalg.solve(inverse[np.ix_(own, own)], weights[own])
+        np.maximum.at(strengths, owners[held_out], likeness[held_out] @ without)
+    strengths[~offered] = -np.inf
+    best = np.isclose(strengths, strengths.max(axis=1, keepdims=True))
+    return (best[gold] / best.sum(axis=1)).tolist()
+
+
+def _kernel(first: sparse.csr_array, second: sparse.csr_array) -> Array:
+    """The product of each row of `first` with each of `second`, plus 1 for the intercept."""
+    common = np.bincount(second.indices, minlength=second.shape[1]) > _COMMON * second.shape[0]
+    dense = first[:, common].toarray() @ second[:, common].toarray().T
+    return dense + (first[:, ~common] @ second[:, ~common].T).toarray() + 1
+
+
+def _options(labels: Sequence[_Label]) -> tuple[sparse.csr_array, Any, Any]:
+    """The traits of each distinct option, and for each label, masks of those offered and of its own.
+
+    An option's traits are its text, and its side or else its place, which scales share.
+    """
+    columns: dict[tuple[Hashable, ...], int] = {}
+    cells = []
     for number, label in enumerate(labels):
-        by_part = traits[starts[number] : starts[number + 1]] @ outputs[owners == number].T
-        strengths = by_part.max(axis=1)
-        best = np.isclose(strengths, strengths.max())
-        yield float(best[label.options.index(label.value.attitude)] / best.sum())
-
-
-def _traits(labels: Sequence[_Label]) -> sparse.csr_array:
-    """A row for each option of each label: its text, and its side or else its place, which scales share."""
-    rows: list[Sequence[Hashable]] = []
-    for label in labels:
         for place, option in enumerate(label.options):
             side = leaning_of(label.value, option)
             shared = (place, len(label.value.options)) if side is None else side
-            rows.append([option] if option == NOT_SHOWN else [option, shared])
-    return _counts(rows)
+            column = columns.setdefault((option,) if option == NOT_SHOWN else (option, shared), len(columns))
+            cells.append((number, column, option == label.value.attitude))
+    offered, gold = np.zeros((2, len(labels), len(columns)), dtype=bool)
+    for number, column, is_gold in cells:
+        offered[number, column], gold[number, column] = True, is_gold
+    return _counts(list(columns)), offered, gold
 
 
 def _counts(rows: Sequence[Sequence[Hashable]]) -> sparse.csr_array:
-    columns: dict[Hashable, int] = {}
-    places = [columns.setdefault(entry, len(columns)) for row in rows for entry in row]
+    columns: dict[Hashable, int] = defaultdict(count().__next__)
+    places = np.fromiter(map(columns.__getitem__, chain.from_iterable(rows)), np.intp)
     starts = np.cumsum([0, *map(len, rows)])
     counts = sparse.csr_array((np.ones(len(places)), places, starts), shape=(len(rows), len(columns) + 1))
     counts.sum_duplicates()
     return counts
 
 
-def _tf_idf(texts: Sequence[Words]) -> sparse.csr_array:
+def _tf_idf(counts: sparse.csr_array) -> sparse.csr_array:
     """Rows of length 1. No label goes into the weights, so all folds can share them."""
-    vectors = _counts(texts)
+    vectors = counts.copy()
     holders = np.bincount(vectors.indices)[vectors.indices]
-    vectors.data = (1 + np.log(vectors.data)) * (1 + np.log((1 + len(texts)) / (1 + holders)))
+    vectors.data = (1 + np.log(vectors.data)) * (1 + np.log((1 + counts.shape[0]) / (1 + holders)))
     vectors.data /= np.repeat(np.sqrt(vectors.power(2).sum(axis=1)), np.diff(vectors.indptr))
     return vectors

@@ -3,11 +3,15 @@
 import json
 import random
 
+import numpy as np
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
 
 from cqgen.data.stories import load_stories
 from cqgen.domain.records import NOT_SHOWN, Story, Turn, Value
 from cqgen.stats.shortcuts import audit
+from cqgen.store.hashing import digest
 
 SCALE = ("agree", "neither agree nor disagree", "disagree")
 CUES = dict(zip(SCALE, ("splendid", "middling", "dreadful"), strict=True))
@@ -55,6 +59,26 @@ def test_the_starter_set_has_a_shortcut_until_its_labels_are_shuffled():
 
     for one in audit([shuffled(story) for story in stories])["accuracy"].values():
         assert one["difference"]["value"] < 0.05 and one["difference"]["low"] <= 0
+
+
+def test_scores_are_those_of_a_classifier_that_is_fitted_anew_for_each_fold():
+    stories = made(lambda attitude: CUES[attitude] * (attitude == "agree"))
+    pairs = sorted({story.pair for story in stories}, key=digest)
+    folds = np.array([pairs.index(story.pair) % 10 for story in stories])
+    gold = np.array([SCALE.index(story.values[0].attitude) for story in stories])
+    cited = [f"{story.turns[1].text} {story.turns[7].text}" for story in stories]
+    turns = [story.turns[number].text for story in stories for number in (1, 7)]
+    accuracy = audit(stories)["accuracy"]
+    for name, asked in (("evidence", cited), ("best_turn", turns)):
+        vectors = TfidfVectorizer(sublinear_tf=True).fit_transform(cited + asked).toarray()
+        seen, unseen = np.split(np.c_[vectors, np.ones(len(vectors))], [len(cited)])
+        right = 0
+        for fold in range(10):
+            known = folds != fold
+            ridge = Ridge(fit_intercept=False).fit(seen[known], np.eye(3)[gold[known]] - 1 / 3)
+            answers = ridge.predict(unseen).reshape(len(stories), -1, 3).max(axis=1).argmax(axis=1)
+            right += (answers == gold)[~known].sum()
+        assert accuracy[name]["score"]["value"] == pytest.approx(right / len(stories))
 
 
 def test_nothing_is_learnt_from_a_version_of_the_same_story():
