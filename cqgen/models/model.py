@@ -1,7 +1,7 @@
 """The one wrapper around every backend: seeds, the cache, usage totals, validation and re-asking."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
@@ -29,6 +29,7 @@ from cqgen.models.usage import Meter
 from cqgen.store.hashing import digest, seed_for
 from cqgen.store.runs import Run
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 _WAVE = 10_000
@@ -140,6 +141,13 @@ class Model:
                     yield request, parsed, reply
             # The order in which replies arrived must not decide the next batch.
             waiting = {key: again[key] for key in waiting if key in again}
+
+    def ask_each(self, asked: Mapping[K, tuple[Request, Callable[[Any], T]]]) -> dict[K, T | Reply]:
+        """`ask` requests that each bring their parser. One that got no usable reply maps to its last."""
+        parsers = {request.id: parse for request, parse in asked.values()}
+        answers = self.ask((one for one, _ in asked.values()), lambda one, data: parsers[one.id](data))
+        found = {request.id: reply if parsed is None else parsed for request, parsed, reply in answers}
+        return {key: found[request.id] for key, (request, _) in asked.items()}
 
     def release(self) -> None:
         """Free the model's memory. It loads again if it is asked more."""

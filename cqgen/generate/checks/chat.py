@@ -1,18 +1,20 @@
 """A language model as checker. It reads each story twice: once told the labels, and once blind."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator
 
 from cqgen.domain.records import NOT_SHOWN, Story
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
-from cqgen.generate.shapes import Strict
+from cqgen.generate.shapes import OrEmpty, Strict
 from cqgen.models import Model, Reply, Request, user
 from cqgen.models.json_replies import schema_of
 from cqgen.prompts import Prompts
 
 VOTE_TEMPERATURE = 0.7
+_NOTES = {"check": "note", "blind": "reader_note"}
 
 
 class _Verdict(Strict):
@@ -20,13 +22,7 @@ class _Verdict(Strict):
     shown_in: list[int]
     contradicted_in: list[int]
     stated_in: list[int]
-    note: str
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_note_is_an_empty_one(cls, data: Any) -> Any:
-        """A strict schema cannot mark it optional, but a model without one may well leave it out."""
-        return data | {"note": data.get("note") or ""} if isinstance(data, dict) else data
+    note: OrEmpty
 
 
 class Verdicts(Strict):
@@ -49,37 +45,25 @@ class ChatChecker:
         self._prompts = prompts
 
     def check(self, stories: Sequence[Story], votes: range = range(1), blind: bool = True) -> list[Findings]:
-        steps = ("check", "blind") if blind else ("check",)
-        asked = [
-            (check_request(story, step, vote, self._prompts), story)
+        parsers = {"check": verdicts_in, "blind": _readings} if blind else {"check": verdicts_in}
+        asked = {
+            (story.id, step, vote): (check_request(story, step, vote, self._prompts), partial(parse, story))
             for story in stories
-            for step in steps
+            for step, parse in parsers.items()
             for vote in votes
             if story.values
-        ]
-        about = {request.id: story for request, story in asked}
-        fields: dict[tuple[str, int], list[dict[str, Any]]] = {
-            (story.id, vote): [{} for _ in story.values] for story in stories for vote in votes
         }
+        found = self._model.ask_each(asked)
 
-        def parse(request: Request, data: Any) -> list[dict[str, Any]]:
-            return (verdicts_in if request.step == "check" else _readings)(about[request.id], data)
+        def findings(story: Story, vote: int) -> Iterator[Finding]:
+            for number, value in enumerate(story.values):
+                fields: dict[str, Any] = {}
+                for step in parsers:
+                    said = found[story.id, step, vote]
+                    fields |= {_NOTES[step]: unusable(said)} if isinstance(said, Reply) else said[number]
+                yield with_overlap(Finding(**fields), story, value)
 
-        for request, parsed, reply in self._model.ask([request for request, _ in asked], parse):
-            story, step, vote = about[request.id], request.step, request.sample
-            failed = {"note" if step == "check" else "reader_note": unusable(reply)}
-            for number, known in enumerate(fields[story.id, vote]):
-                known.update(parsed[number] if parsed else failed)
-        return [
-            {
-                story.id: [
-                    with_overlap(Finding(**known), story, value)
-                    for known, value in zip(fields[story.id, vote], story.values, strict=True)
-                ]
-                for story in stories
-            }
-            for vote in votes
-        ]
+        return [{story.id: list(findings(story, vote)) for story in stories} for vote in votes]
 
 
 def unusable(reply: Reply) -> str:

@@ -5,6 +5,7 @@ Nobody reads the whole story blind: a set that was filtered so would hold only w
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cqgen.domain.records import NOT_SHOWN, Story, Value
@@ -19,85 +20,76 @@ from cqgen.generate.checks.chat import (
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
 from cqgen.generate.identity import version_of
 from cqgen.generate.shapes import Strict
-from cqgen.models import Model, Request, user
+from cqgen.models import Reply, Request, user
 from cqgen.models.json_replies import schema_of
 from cqgen.prompts import Prompts
-
-Audits = dict[tuple[str, int], list[Finding]]
-"""By story id and vote, a finding for each value."""
 
 
 class Answer(Strict):
     answer: str
 
 
-class VeiledChecker:
+class VeiledChecker(ChatChecker):
     """Checks stories of either level, each by its own rules."""
 
-    def __init__(self, model: Model, prompts: Prompts) -> None:
-        self._model = model
-        self._prompts = prompts
-        self._shown = ChatChecker(model, prompts)
-
     def check(self, stories: Sequence[Story], votes: range = range(1), blind: bool = True) -> list[Findings]:
-        found = self._shown.check([story for story in stories if story.level == "shown"], votes, blind)
+        found = super().check([story for story in stories if story.level == "shown"], votes, blind)
         veiled = [story for story in stories if story.level == "veiled"]
         if not veiled or not votes:
             return found
         # Every vote reads the turns that the first cited, so the stored evidence is what was read.
         audits = self._audits(veiled, sorted({0, *votes}))
         evidence = {
-            (story.id, n): value.evidence or _cited(audits[story.id, 0][n])
+            (story.id, n): value.evidence or _cited(audits[story.id, n, 0])
             for story in veiled
             for n, value in enumerate(story.values)
             if value.shown
         }
         readings = self._readings(veiled, evidence, votes) if blind else {}
+
+        def finding(story: Story, n: int, vote: int) -> Finding:
+            value, audit = story.values[n], audits[story.id, n, vote]
+            reading = readings.get((story.id, n, vote), {})
+            judged = _shown(audit, evidence[story.id, n], reading) if value.shown else _not_shown(audit)
+            return with_overlap(judged, story, value)
+
         for vote, findings in zip(votes, found, strict=True):
-            for story in veiled:
-                findings[story.id] = []
-                for n, (value, audit) in enumerate(zip(story.values, audits[story.id, vote], strict=True)):
-                    if value.shown:
-                        finding = _shown(audit, evidence[story.id, n], readings.get((story.id, n, vote), {}))
-                    else:
-                        finding = _not_shown(audit)
-                    findings[story.id].append(with_overlap(finding, story, value))
+            findings |= {s.id: [finding(s, n, vote) for n in range(len(s.values))] for s in veiled}
         return found
 
-    def _audits(self, stories: Sequence[Story], votes: Sequence[int]) -> Audits:
-        audits: Audits = {(story.id, vote): [] for story in stories for vote in votes}
-        asked = [(audit_request(s, vote, self._prompts), s) for s in stories for vote in votes if s.values]
-        about = {request.id: story for request, story in asked}
-        for request, verdicts, reply in self._model.ask(
-            [request for request, _ in asked], lambda request, data: verdicts_in(about[request.id], data)
-        ):
-            story = about[request.id]
-            fields = verdicts or [{"note": unusable(reply)}] * len(story.values)
-            audits[story.id, request.sample] = [Finding(**known) for known in fields]
-        return audits
+    def _audits(self, stories: Sequence[Story], votes: Sequence[int]) -> dict[tuple[str, int, int], Finding]:
+        """By story id, value and vote, what the checker found when it was told the labels."""
+        sizes = {story.id: len(story.values) for story in stories}
+        asked = {
+            (story.id, vote): (audit_request(story, vote, self._prompts), partial(verdicts_in, story))
+            for story in stories
+            for vote in votes
+            if story.values
+        }
+        return {
+            (name, n, vote): Finding(note=unusable(said)) if isinstance(said, Reply) else Finding(**said[n])
+            for (name, vote), said in self._model.ask_each(asked).items()
+            for n in range(sizes[name])
+        }
 
     def _readings(
         self, stories: Sequence[Story], evidence: dict[tuple[str, int], tuple[int, ...]], votes: range
     ) -> dict[tuple[str, int, int], dict[str, Any]]:
         """By story id, value and vote, the fields of a finding that the reader settles."""
-        asked = [
-            (read_request(story, n, turns, vote, self._prompts), story, n)
+        asked = {
+            (story.id, n, vote): (
+                read_request(story, n, turns, vote, self._prompts),
+                partial(_reading, value),
+            )
             for story in stories
-            for n in range(len(story.values))
+            for n, value in enumerate(story.values)
             for vote in votes
             if (turns := evidence.get((story.id, n)))
-        ]
-        about = {request.id: (story, n) for request, story, n in asked}
-
-        def parse(request: Request, data: Any) -> dict[str, Any]:
-            story, n = about[request.id]
-            return _reading(story.values[n], Answer.model_validate(data).answer)
-
-        readings = {}
-        for request, reading, reply in self._model.ask([request for request, *_ in asked], parse):
-            story, n = about[request.id]
-            readings[story.id, n, request.sample] = reading or {"reader_note": unusable(reply)}
-        return readings
+        }
+        return {
+            key: {"reader_note": unusable(said)} if isinstance(said, Reply) else said
+            for key, said in self._model.ask_each(asked).items()
+        }
 
 
 def audit_request(story: Story, vote: int, prompts: Prompts) -> Request:
@@ -130,11 +122,12 @@ def _cited(audit: Finding) -> tuple[int, ...]:
     return tuple(sorted({*audit.shown_in, *audit.contradicted_in})) if audit.shown_in else ()
 
 
-def _reading(value: Value, answer: str) -> dict[str, Any]:
+def _reading(value: Value, data: Any) -> dict[str, Any]:
+    answer = plain_option(Answer.model_validate(data).answer)
     options = {plain_option(option): option for option in value.options}
-    if plain_option(answer) not in (*options, NOT_SHOWN):
+    if answer not in (*options, NOT_SHOWN):
         raise ValueError(f"the answer must be one of: {' / '.join(value.options)} / {NOT_SHOWN}")
-    read_as = options.get(plain_option(answer))
+    read_as = options.get(answer)
     return {"recovered": read_as == value.attitude, "read_as": read_as}
 
 

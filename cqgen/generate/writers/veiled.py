@@ -1,29 +1,23 @@
 """Writes a veiled story and its twin in one reply, so that both can be made of the same words."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import Any
-
-from pydantic import model_validator
 
 from cqgen.domain.records import Story
 from cqgen.generate.plan import Plan
 from cqgen.generate.settings import GenerateSettings
-from cqgen.generate.shapes import Strict
+from cqgen.generate.shapes import OrEmpty, Strict
 from cqgen.generate.writers.interface import Drafts
 from cqgen.generate.writers.whole import Conversation, Line, WholeWriter, no_draft, writer_request
-from cqgen.models import Request
+from cqgen.models import Reply, Request
 from cqgen.prompts import Prompts
 
 
 class _TwinLine(Line):
-    twin: str
+    twin: OrEmpty
     """The twin's wording, or empty where it is the same."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_twin_is_the_same_wording(cls, data: Any) -> Any:
-        return data | {"twin": data.get("twin") or ""} if isinstance(data, dict) else data
 
 
 class Twins(Strict):
@@ -32,17 +26,20 @@ class Twins(Strict):
 
 class VeiledWriter(WholeWriter):
     def write(self, plans: Sequence[Plan]) -> Drafts:
-        by_id = {plan.id: plan for plan in plans}
-        requests = [pair_request(plan, self._prompts, self._settings) for plan in plans]
-        return {
-            key: stories[key] if stories else no_draft(reply)
-            for request, stories, reply in self._model.ask(
-                requests, lambda request, data: self._stories(by_id[request.id], data)
+        asked = {
+            tuple(plan.planned): (
+                pair_request(plan, self._prompts, self._settings),
+                partial(self._pair, plan),
             )
-            for key in by_id[request.id].planned
+            for plan in plans
+        }
+        return {
+            key: no_draft(said) if isinstance(said, Reply) else said[key]
+            for keys, said in self._model.ask_each(asked).items()
+            for key in keys
         }
 
-    def _stories(self, plan: Plan, data: Any) -> dict[str, Story]:
+    def _pair(self, plan: Plan, data: Any) -> dict[str, Story]:
         lines = Twins.model_validate(data).turns
         stories = [plan.story(self._sound(plan, lines), plan.values)]
         if plan.twin_values:

@@ -1,7 +1,8 @@
 """A capable model writes a story in one reply, and edits it turn by turn."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from cqgen.domain.records import Story, Turn
@@ -51,34 +52,28 @@ class WholeWriter:
         self._settings = settings
 
     def write(self, plans: Sequence[Plan]) -> Drafts:
-        by_id = {plan.id: plan for plan in plans}
-
-        def parse(key: str, data: Any) -> Story:
-            plan = by_id[key]
+        def parse(plan: Plan, data: Any) -> Story:
             return plan.story(self._sound(plan, Conversation.model_validate(data).turns), plan.values)
 
-        return self._drafts([write_request(plan, self._prompts, self._settings) for plan in plans], parse)
+        return self._drafts(
+            (write_request(p, self._prompts, self._settings), partial(parse, p)) for p in plans
+        )
 
     def revise(self, step: Literal["repair", "twin"], round_: int, revisions: Sequence[Revision]) -> Drafts:
-        by_id = {revision.story.id: revision for revision in revisions}
-
-        def parse(key: str, data: Any) -> Story:
-            story = by_id[key].story
-            turns = self._sound(by_id[key].plan, _edited(story, Edits.model_validate(data).edits))
-            if tuple(turns) == story.turns:
+        def parse(revision: Revision, data: Any) -> Story:
+            turns = self._sound(revision.plan, _edited(revision.story, Edits.model_validate(data).edits))
+            if tuple(turns) == revision.story.turns:
                 raise ValueError("it changes nothing")
-            return story.model_copy(update={"turns": tuple(turns)})
+            return revision.story.model_copy(update={"turns": tuple(turns)})
 
-        requests = [revise_request(step, round_, r, self._prompts, self._settings) for r in revisions]
-        return self._drafts(requests, parse)
+        return self._drafts(
+            (revise_request(step, round_, one, self._prompts, self._settings), partial(parse, one))
+            for one in revisions
+        )
 
-    def _drafts(self, requests: list[Request], parse: Callable[[str, Any], Story]) -> Drafts:
-        return {
-            request.id: story or no_draft(reply)
-            for request, story, reply in self._model.ask(
-                requests, lambda request, data: parse(request.id, data)
-            )
-        }
+    def _drafts(self, asked: Iterable[tuple[Request, Callable[[Any], Story]]]) -> Drafts:
+        found = self._model.ask_each({request.id: (request, parse) for request, parse in asked})
+        return {key: no_draft(said) if isinstance(said, Reply) else said for key, said in found.items()}
 
     def _sound(self, plan: Plan, lines: Sequence[Line]) -> list[Turn]:
         names = {name.casefold(): name for name in plan.cast}
