@@ -11,6 +11,7 @@ from cqgen.models.training import training_of
 from cqgen.report.wording import ANY_REPLY_COUNTS, task_name
 from cqgen.settings import ForTask
 from cqgen.store.storage import Row
+from cqgen.tasks.task import Task
 
 _LITTLE_MASS = 0.1
 _MANY_UNREAD = 0.1
@@ -21,9 +22,9 @@ def before_asking(settings: EvalSettings, stories: Sequence[Story]) -> list[str]
     return [*_failed_checks(stories), *_adapter(settings, stories), *_idle_settings(settings)]
 
 
-def untranslated(rows: Sequence[Row]) -> list[str]:
+def untranslated(tasks: Mapping[str, Task], rows: Sequence[Row]) -> list[str]:
     """Return a warning if `--translated` leaves items with a statement as their survey words them."""
-    worded = [row for row in rows if row["statement"] or "candidates" in row]
+    worded = [row for row in rows if tasks[row["task"]].quoted(row)]
     left = Counter(row["language"] for row in worded if "translation" not in row)
     if not left:
         return []

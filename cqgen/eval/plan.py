@@ -54,12 +54,10 @@ def _on_stories(settings: EvalSettings) -> Plan:
         **{f"the {name} prompts": prompts.fingerprint(f"{name}_") for name in tasks},
         "questions": _digest(queries),
     }
-    judged = any(task.needs_judge for task in tasks.values())
-    judges = {"judge": settings.judge} if settings.judge and judged else {}
     notes += cautions.before_asking(settings, stories)
     if settings.translated:
-        notes += cautions.untranslated([query.row for query in queries if "control" not in query.row])
-    return Plan(tasks, _by_id(queries), inputs, judges, stories, notes)
+        notes += cautions.untranslated(tasks, [q.row for q in queries if "control" not in q.row])
+    return Plan(tasks, _by_id(queries), inputs, settings.judges, stories, notes)
 
 
 def _companion(settings: CompanionSettings) -> Plan:

@@ -99,5 +99,11 @@ class EvalSettings(ScalableSettings):
         return self
 
     @property
+    def judges(self) -> dict[str, ModelSpec]:
+        """The judge by its role, if a task needs one."""
+        needed = any(task_class(task).needs_judge for task in self.tasks)
+        return {"judge": self.judge} if self.judge and needed else {}
+
+    @property
     def chosen_mode(self) -> Mode:
         return self.mode or ("score" if self.model.can("score_exactly") else "reason")

@@ -54,13 +54,9 @@ def models_of(settings: AnySettings) -> dict[str, ModelSpec]:
             finder = settings.finder if settings.checker.can("judge_entailment") else None
             roles = {"writer": settings.writer, "checker": settings.checker, "finder": finder}
         case EvalSettings():
-            finder = (
-                (settings.finder or ModelSpec(name=FINDER))
-                if settings.model.can("judge_entailment")
-                else None
-            )
-            judge = settings.judge if "ve" in settings.tasks else None
-            roles = {"model": settings.model, "finder": finder, "judge": judge}
+            reads = settings.model.can("judge_entailment")
+            finder = (settings.finder or ModelSpec(name=FINDER)) if reads else None
+            roles = {"model": settings.model, "finder": finder, **settings.judges}
         case CompanionSettings():
             roles = {"model": settings.model, **settings.judges}
         case DistillSettings():

@@ -146,6 +146,9 @@ class ValueSelection(Task):
     def statements(self, row: Row) -> list[str]:
         return [row["candidates"][number - 1]["statement"] for number in row["gold"]]
 
+    def quoted(self, row: Row) -> list[str]:
+        return [one["statement"] for one in row["candidates"]]
+
     def question(self, row: Row, mode: Mode) -> str:
         return self.prompts.render(
             "vs_question",

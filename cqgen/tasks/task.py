@@ -121,6 +121,10 @@ class Task(Benchmark):
         """Return the statements that an item asks about. A wrong story must hold none of them."""
         return [value.statement for value in self.values(row)]
 
+    def quoted(self, row: Row) -> list[str]:
+        """Return the statements that an item's question shows, distractors included."""
+        return [row["statement"]] if row["statement"] else []
+
     def hashes(self, rows: Sequence[Row]) -> dict[str, str]:
         """Return hashes of what was drawn for these items, which a resumed distillation must match."""
         return {}

@@ -6,7 +6,6 @@ which writes its requests to files where they can be counted.
 
 import io
 import json
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass, replace
@@ -15,8 +14,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from more_itertools import map_reduce
+
 from cqgen.errors import InputError, WaitingForBatch
 from cqgen.eval.benchmarks.companion_settings import CompanionSettings
+from cqgen.eval.catalogue import COMPANIONS
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
 from cqgen.experiment.forecast import stand_ins
@@ -31,12 +33,12 @@ from cqgen.models.usage import CHARACTERS_A_TOKEN
 from cqgen.store.batches import BATCH
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import read_rows, write_rows
+from cqgen.tasks import TASKS, task_class
 from cqgen.train.distill import distill
 from cqgen.train.settings import DistillSettings
 
 _TOKENIZED = 400
 """The most prompts of one role that are tokenized. The others are taken to be like those."""
-_JUDGED_STEPS = ("ve", "msqa", "rubric")
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def of_evaluation(settings: EvalSettings | CompanionSettings) -> dict[str, Calls
         # A batch file cannot hold bare text to score, so the same prompts ask for one token.
         changes |= {"mode": "direct", "max_tokens": 1}
     asked = _requests(partial(evaluate, settings.model_copy(update=changes)))
-    found = {role: _count(spec, asked[role]) for role, spec in models.items() if asked[role]}
+    found = {role: _count(spec, asked[role]) for role, spec in models.items() if role in asked}
     for role in found.keys() - {"model"}:
         found[role] = replace(found[role], exact_calls=False, exact_tokens=False)
     if "arbiter" in models and (votes := found.get("second_judge")):
@@ -134,10 +136,7 @@ def _requests(run: Callable[[Path], object]) -> Mapping[str, list[Body]]:
                 if replies := [reply for row in rows if (reply := _stand_in_reply(row["custom_id"]))]:
                     write_rows(path.with_name(path.name.replace("requests", "replies")), replies)
                     answered = True
-    by_role = defaultdict(list)
-    for body in asked.values():
-        by_role[body["model"]].append(body)
-    return by_role
+    return map_reduce(asked.values(), lambda body: body["model"])
 
 
 def _stand_in_reply(key: str) -> dict[str, Any] | None:
@@ -145,7 +144,7 @@ def _stand_in_reply(key: str) -> dict[str, Any] | None:
     if step == "draft":
         criteria = [{"text": text, "dimension": "safety", "excerpt": None} for text in stand_ins.lines(5)]
         text = json.dumps({"criteria": criteria})
-    elif step in _JUDGED_STEPS:
+    elif step in [one.name for one in (*map(task_class, TASKS), *COMPANIONS.values()) if one.needs_judge]:
         text = "\n".join(f"{number}. {line}" for number, line in enumerate(stand_ins.lines(10), 1))
     else:
         return None

@@ -33,7 +33,7 @@ class Question:
     @property
     def statements(self) -> list[str]:
         """Every statement that training on it shows, distractors included."""
-        return [one["statement"] for one in self.row.get("candidates", ())] or self.task.statements(self.row)
+        return self.task.quoted(self.row) or self.task.statements(self.row)
 
     @property
     def answer(self) -> str:
