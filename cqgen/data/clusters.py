@@ -3,8 +3,9 @@
 Intervals resample clusters, so a wrong cluster gives a wrong interval.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
+
+from more_itertools import map_reduce
 
 from cqgen.console import note
 from cqgen.data.files.tables import Row
@@ -20,7 +21,6 @@ def with_clusters(rows: Sequence[Row], stories: Sequence[Story]) -> list[Story]:
     """
     row_of: dict[str, Row] = {}
     versions: dict[str, Story] = {}
-    pairs = defaultdict(list)
     for row, story in zip(rows, stories, strict=True):
         if (first := row_of.setdefault(story.id, row)) is not row:
             problem = f"is also on {first.place}; give each story its own id"
@@ -32,7 +32,7 @@ def with_clusters(rows: Sequence[Row], stories: Sequence[Story]) -> list[Story]:
                 f"{story.id!r} and {other.id!r} are versions of one story, but differ in their split; "
                 f"give all with the parallel {story.parallel!r} the same"
             )
-        pairs[story.twins].append(story)
+    pairs = map_reduce(stories, lambda story: story.twins)
     _check_large_pairs([members for members in pairs.values() if len(members) > 2], row_of)
     return linked(stories, _copies(stories, row_of))
 

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from more_itertools import unique_everseen
+
 from cqgen.data.files.tables import Columns, Row
 from cqgen.data.transcripts import is_name, turns_of
 from cqgen.store.hashing import digest
@@ -41,7 +43,7 @@ def story_fields(row: Row) -> dict[str, Any]:
         "regime": "multiple" if any(value["speaker"] for value in [*values, *held]) else regime,
         "turns": turns,
         "values": values,
-        "candidates": [{**candidate, "held": candidate in held} for candidate in _distinct(offered)],
+        "candidates": [{**candidate, "held": candidate in held} for candidate in unique_everseen(offered)],
         **{key: row.cells[key] for key in CARRIED if row.cells.get(key) is not None},
     }
 
@@ -51,10 +53,6 @@ def _list(row: Row, column: str) -> list[Any]:
     if not isinstance(items, list):
         raise row.error(f"{column!r} must be a list")
     return items
-
-
-def _distinct(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return list({digest(item): item for item in items}.values())
 
 
 def _questions(row: Row) -> list[dict[str, Any]]:
@@ -70,7 +68,7 @@ def _questions(row: Row) -> list[dict[str, Any]]:
                 "speaker": name or None,
             }
         )
-    return _distinct(values)
+    return list(unique_everseen(values, digest))
 
 
 def _candidate(row: Row, text: Any, speakers: set[str]) -> dict[str, Any]:

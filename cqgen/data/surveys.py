@@ -71,7 +71,7 @@ def _read_survey(source: str) -> list[Statement]:
         elif not answers.add(row, scale, kept[key][1]):
             left_out["repeats a statement"].append(f"{row.place} (as {kept[key][0].place})")
 
-    omissions = [f"left out {len(at)} ({reason}): {_some(at)}" for reason, at in left_out.items()]
+    omissions = [f"left out {len(at)} ({reason}): {some_of(at)}" for reason, at in left_out.items()]
     if not kept:
         raise InputError(f"{source} has no usable statement; {'; '.join(omissions)}")
     for omission in omissions:
@@ -83,7 +83,9 @@ def _read_survey(source: str) -> list[Statement]:
             f"statements, the first on {reworded[0][0].place}; `cqgen values` shows them"
         )
     if odd := [row.place for row, s in kept.values() if row.text("split") and not hasattr(s, "split")]:
-        warn(f"{source}: 'split' is not one of {', '.join(get_args(Split))}, and is ignored, on {_some(odd)}")
+        warn(
+            f"{source}: 'split' is not one of {', '.join(get_args(Split))}, and is ignored, on {some_of(odd)}"
+        )
     blank = [row.place for row, statement in kept.values() if not statement.category]
     if 0 < len(blank) < len(kept):
         note(f"{source}: no category on {len(blank)} of {len(kept)} statements, the first on {blank[0]}")
@@ -120,12 +122,12 @@ class _Answers:
 
     def warn(self, source: str) -> None:
         for reason, places in self._unused.items():
-            warn(
-                f"{source}: ignored {len(places)} distributions ({reason}): {_some([*dict.fromkeys(places)])}"
-            )
+            where = some_of([*dict.fromkeys(places)])
+            warn(f"{source}: ignored {len(places)} distributions ({reason}): {where}")
 
 
-def _some(names: Sequence[str], most: int = 8) -> str:
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    """List the first few names, and say how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
@@ -195,7 +197,7 @@ def _declared_groups(row: Row, options: Sequence[str]) -> list[list[str]] | None
 
 def _note_changes(source: str, scales: Sequence[Scale]) -> None:
     if dropped := [scale.dropped for scale in scales if scale.dropped]:
-        labels = _some(
+        labels = some_of(
             [*dict.fromkeys(repr(shorten(label, 60)) for labels in dropped for label in labels)], 20
         )
         note(f"{source}: dropped non-answers from {len(dropped)} of {len(scales)} statements: {labels}")

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Sequence
 from statistics import fmean
 from typing import Any
 
+from more_itertools import map_reduce
+
 from cqgen.domain.records import NOT_SHOWN
 from cqgen.stats.intervals import average, contrast, holm
 from cqgen.store.storage import Row
@@ -44,9 +46,7 @@ def _language_gap(task: Task, rows: Sequence[Row]) -> dict[str, Any] | None:
 def _stereotype_gap(rows: Sequence[Row]) -> dict[str, Any] | None:
     if not (surveyed := [row for row in rows if "majority" in row and row["gold"] != NOT_SHOWN]):
         return None
-    by_country = defaultdict(list)
-    for row in surveyed:
-        by_country[row.get("country", "none")].append(row)
+    by_country = map_reduce(surveyed, lambda row: row.get("country", "none"))
     countries = {country: _majority_lead(part) for country, part in sorted(by_country.items())}
     _adjust([gap for gap in countries.values() if gap["items"]])
     return _majority_lead(surveyed) | {"countries": countries}

@@ -1,10 +1,12 @@
 """A task's section of metrics.json, from its rows."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
+
+from more_itertools import map_reduce
 
 from cqgen.eval.gaps import gaps
 from cqgen.stats.intervals import contrast, estimate
@@ -40,10 +42,7 @@ def summarise(task: Benchmark, rows: Sequence[Row], controls: Sequence[Row]) -> 
 
 def sliced(rows: Sequence[Row], field: str) -> dict[str, list[Row]]:
     """Group rows by their value of `field`, in sorted order."""
-    parts = defaultdict(list)
-    for row in rows:
-        parts[row[field] or "none"].append(row)
-    return dict(sorted(parts.items()))
+    return dict(sorted(map_reduce(rows, lambda row: row[field] or "none").items()))
 
 
 def _scores(task: Benchmark, rows: Sequence[Row]) -> dict[str, Any]:

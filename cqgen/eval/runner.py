@@ -1,11 +1,11 @@
 """`cqgen eval`: ask a model a benchmark's questions, and write its predictions, metrics and report."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from cqgen.console import note, warn
+from cqgen.console import note
 from cqgen.eval import cautions
 from cqgen.eval.answers import CONTROLS, Answers
 from cqgen.eval.benchmarks.companion import Companion
@@ -56,11 +56,11 @@ def evaluate(settings: EvalSettings | CompanionSettings, out: Path) -> dict[str,
         controls = f" and {extra} controls" if extra else ""
         stories = f" on {len(plan.stories)} stories" if plan.stories else ""
         note(f"eval: {len(plan.queries) - extra} items{controls}{stories}, in mode {settings.mode}")
-        _caution(run, plan.notes)
+        run.warn(*plan.notes)
         for task in plan.tasks.values():
             if isinstance(task, Companion):
                 task.prepare(run, judges)
-            _caution(run, task.notes)
+            run.warn(*task.notes)
         answers = Answers(run, plan, ask_again)
         if isinstance(settings, EvalSettings) and settings.model.can("judge_entailment"):
             answers.read(open_reader(models["model"], settings.finder or ModelSpec(name=FINDER), run))
@@ -99,11 +99,5 @@ def write_metrics(
         for name, task in tasks.items()
     }
     write_json(run.folder / METRICS, metrics)
-    _caution(run, cautions.about_results(metrics))
+    run.warn(*cautions.about_results(metrics))
     return metrics
-
-
-def _caution(run: Run, notes: Iterable[str]) -> None:
-    for message in notes:
-        warn(message)
-        run.note(message)

@@ -171,7 +171,6 @@ def _check_disk(out: Path, results: int, downloads: int) -> None:
 
 def check_inputs(stages: Stages, out: Path) -> None:
     """Read every input file that exists already. Raises InputError for the first that is wrong."""
-    sources = [stages.eval.stories]
     if stages.generate:
         planned = {plan.split for plan in prepare(stages.generate).plans}
         if empty := [split for split in stages.generate.splits if split not in planned]:
@@ -179,13 +178,8 @@ def check_inputs(stages: Stages, out: Path) -> None:
                 f"generate.stories is too small to give the {empty[0]} split a story. "
                 "Raise it, or add statements."
             )
-    if stages.distill:
-        sources.append(stages.distill.stories)
-    if stages.sft:
-        sources += [*stages.sft.data, *filter(None, [stages.sft.validation])]
-    if stages.grpo:
-        sources += [*stages.grpo.stories, *filter(None, [stages.grpo.validation])]
-    for source in dict.fromkeys(sources):
+    present = [one for one in (stages.eval, stages.generate, stages.distill, stages.sft, stages.grpo) if one]
+    for source in dict.fromkeys(source for one in present for source in one.sources()):
         if not any(Path(source).is_relative_to(out / stage) for stage in ("generate", "distill")):
             load_stories(source)
     if stages.sft and not stages.sft.answers_only:
@@ -195,8 +189,8 @@ def check_inputs(stages: Stages, out: Path) -> None:
                 raise InputError(
                     f"sft: {', '.join(data)} has no traces. Use `distilled`, or set sft.answers_only."
                 )
-    for stage in (stages.generate, stages.distill, stages.sft, stages.grpo, stages.eval):
-        Prompts(stage.prompts if stage else None)
+    for one in present:
+        Prompts(one.prompts)
     for benchmark in stages.side_effects:
         plan_for(benchmark)
     if stages.reader:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from cqgen.data.files.tables import read_mapping
 from cqgen.data.stories import story_file
@@ -13,7 +13,7 @@ from cqgen.errors import InputError
 from cqgen.eval.benchmarks.companion_settings import SHAPES, CompanionSettings
 from cqgen.eval.settings import EvalSettings
 from cqgen.generate.settings import GenerateSettings
-from cqgen.models import ModelSpec
+from cqgen.models.spec import ModelSpec, needs
 from cqgen.settings import Settings, Source, StageSettings
 from cqgen.train.settings import DistillSettings, GrpoSettings, SftSettings
 
@@ -26,16 +26,9 @@ BUILT_IN = Path(__file__).parents[1] / "configs"
 class ReaderSection(Settings):
     """An NLI reader that is tuned and tested beside the language model."""
 
-    model: ModelSpec
+    model: Annotated[ModelSpec, needs("judge_entailment", "name an NLI model, as nli:NAME")]
     sft: Section
     eval: Section
-
-    @field_validator("model")
-    @classmethod
-    def _is_a_reader(cls, model: ModelSpec) -> ModelSpec:
-        if not model.can("judge_entailment"):
-            raise ValueError("name an NLI model, as nli:NAME")
-        return model
 
 
 class ExperimentSettings(StageSettings):

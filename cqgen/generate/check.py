@@ -52,8 +52,7 @@ def check(settings: CheckSettings, out: Path) -> dict[str, Any]:
         in_chunks(left, work, save, [settings.checker], _CHUNK)
         checked = [value for row in rows for value in Story.model_validate(row).values]
         judged = [(value, all(getattr(value.checks, name) for name in CHECKS)) for value in checked]
-        for message in cautions(judged):
-            run.warn(message)
+        run.warn(*cautions(judged))
         metrics = {
             "check": {
                 "stories": {"checked": len(stories)},

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from more_itertools import chunked
+
 from cqgen.console import one_display
 from cqgen.models import ModelSpec
 from cqgen.models.remote.interleave import interleave
@@ -33,5 +35,5 @@ def in_chunks(
         return
     # Each wave through batch files is a wait, so those runs take all their items at once.
     size = max([size, *served, *(len(items) for model in models if model.can("answer_later"))])
-    for start in range(0, len(items), size):
-        save(work(items[start : start + size]))
+    for chunk in chunked(items, size):
+        save(work(chunk))

@@ -48,25 +48,20 @@ _AS_STORED = {
 def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
     """Write and check stories into `out`, and return the content of its metrics.json."""
     with open_cluster(settings.ray, {"writer": settings.writer, "checker": settings.checker}) as cluster:
-        return _generate(prepare(settings, cluster), out, cluster)
-
-
-def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[str, Any]:
-    settings = prepared.settings
-    prompts = Prompts(settings.prompts)
-    inputs = {
-        "values": digest(prepared.statements),
-        "prompts": _prompts_hash(settings, prompts),
-        "casts": file_digest(CASTS),
-    }
-    if settings.level == "veiled":
-        inputs["veils"] = file_digest(VEILS)
-    with open_run(out, "generate", settings, inputs) as run:
-        for message in prepared.notes:
-            run.warn(message)
-        plans = _keeping_splits(prepared, run)
-        _write_missing(plans, settings, prompts, run, cluster)
-        metrics = _finish(plans, settings, prompts, run)
+        prepared = prepare(settings, cluster)
+        settings, prompts = prepared.settings, Prompts(settings.prompts)
+        inputs = {
+            "values": digest(prepared.statements),
+            "prompts": _prompts_hash(settings, prompts),
+            "casts": file_digest(CASTS),
+        }
+        if settings.level == "veiled":
+            inputs["veils"] = file_digest(VEILS)
+        with open_run(out, "generate", settings, inputs) as run:
+            run.warn(*prepared.notes)
+            plans = _keeping_splits(prepared, run)
+            _write_missing(plans, settings, prompts, run, cluster)
+            metrics = _finish(plans, settings, prompts, run)
     write_report(out)
     return metrics
 
@@ -172,8 +167,7 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
         )
     if lost := planned - written:
         run.warn(f"{lost} of {planned} stories could not be written; history.jsonl says why.")
-    for message in cautions(judged):
-        run.warn(message)
+    run.warn(*cautions(judged))
     if not found["labels"]:
         count = found["funnel"][0]["values"]
         run.warn(f"None of the {count} planned labels survived; each story's `dropped` says why.")

@@ -6,7 +6,7 @@ from textwrap import shorten
 
 from cqgen.data.splits import overlap
 from cqgen.data.stories import load_stories
-from cqgen.data.surveys import load_statements
+from cqgen.data.surveys import load_statements, some_of
 from cqgen.domain.records import Statement
 from cqgen.errors import InputError
 from cqgen.generate.checks.checkers import is_english, require_chat_checker, require_language
@@ -88,12 +88,6 @@ def _as_needed(statement: Statement, settings: GenerateSettings) -> Statement:
     return statement.model_copy(update={"translations": translations, "distributions": distributions})
 
 
-def some_of(statements: Sequence[str], most: int = 10) -> str:
-    """Quote the first few statements, and say how many more there are."""
-    named = ", ".join(repr(shorten(statement, 100)) for statement in statements[:most])
-    return named + (f" and {len(statements) - most} more" if len(statements) > most else "")
-
-
 def _usable(settings: GenerateSettings, notes: list[str]) -> list[Statement]:
     statements = load_statements(settings.values)
     stories = [story for source in settings.exclude for story in load_stories(source)]
@@ -103,14 +97,12 @@ def _usable(settings: GenerateSettings, notes: list[str]) -> list[Statement]:
     if taken:
         notes.append(f"{len(taken)} statements occur in {', '.join(settings.exclude)}, and are left out.")
     if settings.checker.can("judge_entailment"):
-        readable = [statement for statement in left if can_confirm(statement)]
-        if len(readable) < len(left):
-            unread = [statement.statement for statement in left if not can_confirm(statement)]
+        if unread := [repr(shorten(one.statement, 100)) for one in left if not can_confirm(one)]:
             notes.append(
                 f"{len(unread)} statements are left out, because an nli: checker cannot confirm questions, "
-                f"or scales with no for and against; a chat model can. They are {some_of(unread)}."
+                f"or scales with no for and against; a chat model can. They are {some_of(unread, 10)}."
             )
-        left = readable
+        left = list(filter(can_confirm, left))
     if not left:
         raise InputError(f"no statement of {settings.values} can be used. {' '.join(notes)}")
     return left

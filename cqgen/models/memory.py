@@ -1,7 +1,7 @@
 """The memory that a model needs, worked out from its config. No weights are read."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from cqgen.errors import InputError
 from cqgen.models.local import runtime
@@ -19,6 +19,8 @@ class Device:
     gpu: bool
     memory: float
     """The bytes that a job may take."""
+    overhead: ClassVar[float] = 0.6 * GIB
+    """The bytes that CUDA's context, or Python and its libraries, hold before any model loads."""
 
     @classmethod
     def here(cls) -> Self:
@@ -37,11 +39,6 @@ class Device:
         """The device to plan for: this one, or an 80 GB card for a `vllm:` model where there is no GPU."""
         here = cls.here()
         return cls(True, _LARGE_CARD_GIB * GIB) if not here.gpu and spec.can("reserve_gpu") else here
-
-    @property
-    def overhead(self) -> float:
-        """The bytes that CUDA's context, or Python and its libraries, hold before any model loads."""
-        return 0.6 * GIB
 
 
 @dataclass(frozen=True)

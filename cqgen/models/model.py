@@ -4,8 +4,9 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from itertools import islice
 from typing import Any, TypeVar
+
+from more_itertools import chunked
 
 from cqgen.console import progress
 from cqgen.errors import CqgenError
@@ -69,9 +70,8 @@ class Model:
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Reply]:
         """Yield a reply to each request, in any order. Equal requests are sent once."""
-        left = iter(requests)
         # A run through batch files has no cache, and must write all its requests before it stops to wait.
-        while wave := list(islice(left, _WAVE if self._cache else None)):
+        for wave in chunked(requests, _WAVE if self._cache else None):
             yield from self._generate(wave)
 
     def _generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
@@ -214,9 +214,7 @@ class Model:
 
     def _deliver(self, result: Result, call: _Call, cached: bool) -> Iterator[Result]:
         self._meter.record(result, call.step, call.characters, cached)
-        for note in result.notes:
-            if note not in self._run.manifest.notes:
-                self._run.warn(note)
+        self._run.warn(*(note for note in result.notes if note not in self._run.manifest.notes))
         for asker in call.ids:
             yield replace(result, id=asker)
 

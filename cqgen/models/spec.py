@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from cqgen.models.backends import BACKENDS, Capability
 from cqgen.settings import Free, Settings
@@ -145,6 +145,17 @@ class ModelSpec(Settings):
         rest = self._full_name.partition(":")[2] if self.named_backend else self.name
         target, *url = re.split(r"@(?=https?://)", rest, maxsplit=1) if self.can("call_server") else [rest]
         return target.strip(), url[0].rstrip("/") if url else OPENAI_URL
+
+
+def needs(capability: Capability, complaint: str) -> AfterValidator:
+    """Make the mark of a model setting that refuses a model without `capability`. `{}` is its name."""
+
+    def check(model: ModelSpec) -> ModelSpec:
+        if not model.can(capability):
+            raise ValueError(complaint.format(model.name))
+        return model
+
+    return AfterValidator(check)
 
 
 def model_can(model: Any, capability: Capability) -> bool:

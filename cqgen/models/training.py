@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from cqgen.domain.records import Format
 from cqgen.errors import InputError
@@ -15,10 +15,8 @@ from cqgen.store.storage import read_json
 TRAINING = "training.json"
 
 
-class Training(BaseModel):
+class Training(BaseModel, extra="allow"):
     """The content of `training.json`."""
-
-    model_config = ConfigDict(extra="allow")
 
     format: Format
     statements: list[str]

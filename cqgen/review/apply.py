@@ -1,9 +1,10 @@
 """`cqgen review apply`: write a set with its labels corrected or dropped as its reviewers decided."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from more_itertools import map_reduce
 
 from cqgen.console import note, warn
 from cqgen.data.files.new_files import new_files
@@ -57,10 +58,7 @@ def apply(
         remarks = Review(task=key.task, outcome="noted", readings=tuple(readings))
         if name and remarks not in after[name].review_log:
             after[name] = carried_out(after[name], remarks)
-    pairs = defaultdict(list)
-    for one in before.values():
-        pairs[one.twins].append(one)
-    for twins in pairs.values():
+    for twins in map_reduce(before.values(), lambda one: one.twins).values():
         after |= {one.id: one for one in as_twins(twins, [after[one.id] for one in twins], key.task)}
     added = [(name, one) for name in after for one in after[name].review_log[len(before[name].review_log) :]]
     if not added:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from more_itertools import map_reduce
+
 from cqgen.console import warn
 from cqgen.domain.records import Story
 from cqgen.prompts import Prompts
@@ -12,9 +14,7 @@ from cqgen.tasks import task_class
 def items_by_story(name: str, stories: Sequence[Story], seed: int) -> dict[str, list[Row]]:
     """Return the named task's items under their stories' ids. Stories with nothing to ask are left out."""
     task = task_class(name)(stories, {"seed": seed}, Prompts())
-    found: dict[str, list[Row]] = {}
-    for row in task.all_items():
-        found.setdefault(row["story"], []).append(row)
+    found = map_reduce(task.all_items(), lambda row: row["story"])
     for message in task.notes:
         warn(message)
     return found

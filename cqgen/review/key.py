@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from more_itertools import map_reduce
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from cqgen.data.files.tables import read_mapping
 from cqgen.domain.records import FORMAT, Format, Story
@@ -22,10 +23,8 @@ def kinds() -> list[str]:
     return [*(name for name in TASKS if task_class(name).review_instruction), "checks", "judge", "rubric"]
 
 
-class Question(BaseModel):
+class Question(BaseModel, frozen=True):
     """One row that a person answers."""
-
-    model_config = ConfigDict(frozen=True)
 
     id: str = ""
     """The row's code on the sheet, given once the whole sheet is known."""
@@ -57,9 +56,7 @@ class Question(BaseModel):
         return lettered or {option: option for option in self.options}
 
 
-class Key(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Key(BaseModel, frozen=True):
     format: Format = FORMAT
     task: str
     source: str
@@ -82,10 +79,7 @@ class Key(BaseModel):
         return self.task in TASKS or self.task == "checks"
 
     def by_item(self) -> dict[str, list[Question]]:
-        found: dict[str, list[Question]] = {}
-        for question in self.questions:
-            found.setdefault(question.item, []).append(question)
-        return found
+        return map_reduce(self.questions, lambda question: question.item)
 
     def story_of(self, question: Question) -> str:
         """Return the id of the story under which a question stands."""

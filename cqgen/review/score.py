@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from more_itertools import map_reduce
+
 from cqgen.domain.records import FORMAT, NOT_SHOWN
 from cqgen.review.apply import decisions
 from cqgen.review.filled import Filled, read_sheets
@@ -26,9 +28,7 @@ def score(review: Path, sheets: Sequence[Path]) -> dict[str, Any]:
     key = read_key(review)
     filled = read_sheets(sheets, key)
     answers = {name: usable(key, sheet.answers) for name, sheet in filled.items()}
-    measures = defaultdict(list)
-    for question in key.questions:
-        measures[question.measure].append(question)
+    measures = map_reduce(key.questions, lambda question: question.measure)
     return {
         "format": FORMAT,
         "task": key.task,

@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import accumulate, islice
 from typing import Literal, NamedTuple
 
+from more_itertools import unique_everseen
+
 from cqgen.data.splits import near_duplicates
 from cqgen.domain.records import Candidate, Statement, Story, Value
 from cqgen.domain.text import statement_key
@@ -44,10 +46,8 @@ class Pool:
             for story in self._stories
             for value in story.values
         }
-        found: dict[str, Statement] = {}
-        for statement in map(Statement.model_validate_json, sorted(distinct)):
-            found.setdefault(statement_key(statement.statement), statement)
-        return list(found.values())
+        ordered = map(Statement.model_validate_json, sorted(distinct))
+        return list(unique_everseen(ordered, lambda one: statement_key(one.statement)))
 
     @cached_property
     def _groups(self) -> dict[_Group, tuple[list[_Offer], list[int]]]:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from cqgen.domain.records import Mode, Story
 from cqgen.models import Model, Request, user
@@ -24,19 +24,15 @@ LIMIT = 10
 CREDIT = {"same": 1.0, "topic": 0.5, "opposite": 0.0, "missing": 0.0}
 
 
-class Match(BaseModel):
+class Match(BaseModel, frozen=True, extra="forbid"):
     """A true value and the closest extracted one, both counted from 1."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     value: int
     extracted: int | None
     verdict: Literal["same", "topic", "opposite", "missing"]
 
 
-class Judgement(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Judgement(BaseModel, frozen=True, extra="forbid"):
     matches: list[Match]
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from more_itertools import unique_everseen
+
 from cqgen.domain.records import NOT_SHOWN, Candidate, Story, Value
 from cqgen.domain.text import statement_key
 from cqgen.errors import InputError
@@ -83,7 +85,5 @@ def _held_by(speaker: str | None, held: list[Candidate]) -> tuple[Candidate, ...
     # A character's own attitude to a statement overrides the shared one.
     own = [value for value in held if value.speaker == speaker]
     shared = [value for value in held if not value.speaker]
-    distinct: dict[str, Candidate] = {}
-    for value in own + shared:
-        distinct.setdefault(statement_key(value.statement), value)
-    return tuple(value for value in distinct.values() if value.attitude != NOT_SHOWN)
+    distinct = unique_everseen(own + shared, lambda value: statement_key(value.statement))
+    return tuple(value for value in distinct if value.attitude != NOT_SHOWN)

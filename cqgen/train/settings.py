@@ -8,11 +8,13 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from cqgen.errors import CqgenError
 from cqgen.models.scale_out.settings import ScalableSettings
-from cqgen.models.spec import ModelSpec, model_can
+from cqgen.models.spec import ModelSpec, model_can, needs
 from cqgen.settings import Flag, Free, Limit, OneOrMore, Source, StageSettings, Stories, listed
 from cqgen.tasks import DEFAULT_TASKS, TrainedTask
 from cqgen.tasks.distractors import Distractors
 
+_TEACHES = needs("write_text", "an nli: model writes no traces; name a chat model as the teacher")
+_LEARNS = needs("load_weights", "{} cannot be trained; give a hub name or a model folder")
 _READER_ONLY = {
     "answers_only": True,
     "with_answers": False,
@@ -51,7 +53,7 @@ LearningRate = Annotated[
 
 class DistillSettings(ScalableSettings):
     stories: Stories
-    teacher: Annotated[ModelSpec, Flag(also=("concurrency",))]
+    teacher: Annotated[ModelSpec, Flag(also=("concurrency",)), _TEACHES]
     """The model whose reasoning is kept."""
     tasks: Annotated[Tasks, Flag("--task", "TASK")] = DEFAULT_TASKS
     """The tasks to ask."""
@@ -66,13 +68,6 @@ class DistillSettings(ScalableSettings):
     max_tokens: int = Field(1024, ge=1)
     """The longest reply. For a reasoning model, also set `teacher.thinking_tokens`."""
 
-    @field_validator("teacher")
-    @classmethod
-    def _writes_text(cls, teacher: ModelSpec) -> ModelSpec:
-        if not teacher.can("write_text"):
-            raise ValueError("an nli: model writes no traces; name a chat model as the teacher")
-        return teacher
-
 
 class TrainSettings(StageSettings):
     """What SFT and GRPO share."""
@@ -80,7 +75,7 @@ class TrainSettings(StageSettings):
     aliases: ClassVar[dict[str, str]] = {"num_train_epochs": "epochs", "max_steps": "steps"}
     """TRL's names for settings that have a key here."""
 
-    model: Annotated[ModelSpec, Flag(metavar="NAME_OR_DIR", also=("adapter",))]
+    model: Annotated[ModelSpec, Flag(metavar="NAME_OR_DIR", also=("adapter",)), _LEARNS]
     """The base model."""
     limit: Annotated[int | None, Flag()] = Field(None, ge=1)
     """Use a seeded subset of this many stories, pairs whole, shared evenly among the sources."""
@@ -127,13 +122,6 @@ class TrainSettings(StageSettings):
         if "hub_token" in trainer:
             raise ValueError("hub_token would be written into the manifest; set HF_TOKEN instead")
         return trainer
-
-    @field_validator("model")
-    @classmethod
-    def _has_weights(cls, model: ModelSpec) -> ModelSpec:
-        if not model.can("load_weights"):
-            raise ValueError(f"{model.name} cannot be trained; give a hub name or a model folder")
-        return model
 
 
 class SftSettings(TrainSettings):

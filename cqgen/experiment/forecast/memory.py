@@ -46,7 +46,7 @@ def peak_and_engines(
             engines.append(Engine(role, spec, share, weights, needs[role] - weights))
         elif spec.can("load_weights"):
             # An engine is a process of its own. These models share this one, whose overhead counts once.
-            overhead = (device or Device.for_model(spec)).overhead / GIB
+            overhead = Device.overhead / GIB
             needs[role] = inference_gib(spec, _tokens_at_once(spec, calls.get(role)), device) - overhead
     finder = needs.pop("finder", 0.0)
     # A writer and its checker take turns, so both stay loaded. A judge loads once the model is freed.

@@ -5,18 +5,15 @@ from functools import cache
 from itertools import cycle
 from pathlib import Path
 
-from cqgen.data.source_splits import take_split
-from cqgen.data.stories import load_stories, load_traces, take
-from cqgen.domain.records import Story, Trace, Turn, Value
+from cqgen.data.stories import load_stories, load_traces
+from cqgen.domain.records import Story, Turn, Value
 from cqgen.domain.text import word_count
 from cqgen.generate.plan import Plan
 from cqgen.generate.prepare import prepare
 from cqgen.generate.settings import GenerateSettings
-from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
 from cqgen.store.storage import write_rows
-from cqgen.tasks import task_class
-from cqgen.train.data.questions import questions_of
+from cqgen.train.distill import items_of, trace_of
 from cqgen.train.settings import DistillSettings
 
 _SOURCE = "starter:train"
@@ -39,29 +36,14 @@ def write_stories(settings: GenerateSettings, folder: Path) -> None:
 
 def write_traces(settings: DistillSettings, folder: Path) -> None:
     """Write the files of `cqgen distill`: for each item, a starter trace with the right answer."""
-    source, _ = take_split(load_stories(settings.stories), settings.stories, "train")
-    stories = take(source, settings.limit, settings.seed)
-    options = settings.model_dump()
-    tasks = [task_class(name)(stories, options, Prompts(settings.prompts), source) for name in settings.tasks]
+    stories, questions, _ = items_of(settings)
     reasoning = cycle([trace.reply.rpartition("Answer:")[0] for trace in load_traces(_SOURCE)])
 
     def reply(answer: str) -> str:
         # A starter trace is about one value, and a VS answer lists several.
         return "".join(next(reasoning) for _ in answer.split(",")) + f"Answer: {answer}"
 
-    traces = [
-        Trace(
-            id=question.id,
-            story=story.id,
-            task=question.task.name,
-            seed=settings.seed,
-            reply=reply(question.answer),
-            teacher="stand-in",
-        ).model_dump()
-        | {"distractors": settings.distractors}
-        for story in stories
-        for question in questions_of(story, tasks)
-    ]
+    traces = [trace_of(question, reply(question.answer), settings) for question in questions]
     folder.mkdir()
     write_rows(folder / "stories.jsonl", stories)
     write_rows(folder / "traces.jsonl", traces)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from cqgen.domain.records import Checks, Dropped, Story, Value
 from cqgen.domain.text import longest_shared_run
@@ -14,10 +14,8 @@ SHARED_RUN = 5
 """A turn that shares this many words in a row with a statement has stated it."""
 
 
-class Finding(BaseModel):
+class Finding(BaseModel, frozen=True):
     """One vote on one value. A check is None where the checker gave no usable reply."""
-
-    model_config = ConfigDict(frozen=True)
 
     incorporated: bool | None = None
     consistent: bool | None = None

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from more_itertools import split_when
+
 from cqgen.models.interface import Request, text_of
 
 T = TypeVar("T")
@@ -20,15 +22,12 @@ def prompt_text(request: Request) -> str:
 
 def by_story(requests: Iterable[Request]) -> list[list[Request]]:
     """Group neighbouring requests: each joins the one before if the first half of its text is the same."""
-    groups: list[list[Request]] = []
-    previous = ""
-    for request in requests:
+
+    def apart(previous: Request, request: Request) -> bool:
         text = prompt_text(request)
-        if not groups or not previous.startswith(text[: len(text) // 2]):
-            groups.append([])
-        groups[-1].append(request)
-        previous = text
-    return groups
+        return not prompt_text(previous).startswith(text[: len(text) // 2])
+
+    return list(split_when(requests, apart))
 
 
 def even_size(count: int, most: int) -> int:

@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from more_itertools import chunked
+
 from cqgen.errors import CqgenError, InputError
 from cqgen.models.interface import Reply, Request, Scores, Scoring, user
 from cqgen.models.local import runtime
@@ -80,10 +82,9 @@ class VllmBackend(runtime.LazyBackend):
         from vllm import SamplingParams
         from vllm.sampling_params import StructuredOutputsParams
 
-        for start in range(0, len(requests), _CHUNK):
+        for chunk in chunked(requests, _CHUNK):
             if self.halted:
                 return
-            chunk = requests[start : start + _CHUNK]
             prompts = [self._chat.prompt_ids(request.messages) for request in chunk]
             sampling = [
                 SamplingParams(
@@ -113,10 +114,9 @@ class VllmBackend(runtime.LazyBackend):
 
     def score(self, requests: Sequence[Scoring]) -> Iterator[Scores]:
         asked = [(scoring, question) for scoring in requests for question in scoring.questions]
-        for start in range(0, len(asked), _CHUNK):
+        for chunk in chunked(asked, _CHUNK):
             if self.halted:
                 return
-            chunk = asked[start : start + _CHUNK]
             prompts = [self._chat.scoring_ids(s.prefix + question.text, s.raw) for s, question in chunk]
             labels = [[self._chat.label_id(label) for label in question.labels] for _, question in chunk]
             outputs = self._run(prompts, [_one_token(ids) for ids in labels])

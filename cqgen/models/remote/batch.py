@@ -7,6 +7,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from more_itertools import constrained_batches
+
 from cqgen.console import warn
 from cqgen.errors import InputError, WaitingForBatch
 from cqgen.models.interface import Result
@@ -115,19 +117,12 @@ def _refuse_wrong_file(requests: Path, unanswered: dict[str, wire.Body]) -> None
         )
 
 
-def _split_into_files(bodies: dict[str, wire.Body]) -> Iterator[list[dict[str, Any]]]:
-    rows: list[dict[str, Any]] = []
-    size = 0
-    for key, body in bodies.items():
-        row = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": body}
-        length = len(json.dumps(row))
-        if rows and (len(rows) == MAX_REQUESTS or size + length > MAX_BYTES):
-            yield rows
-            rows, size = [], 0
-        rows.append(row)
-        size += length
-    if rows:
-        yield rows
+def _split_into_files(bodies: dict[str, wire.Body]) -> Iterator[tuple[dict[str, Any], ...]]:
+    rows = (
+        {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": body}
+        for key, body in bodies.items()
+    )
+    return constrained_batches(rows, MAX_BYTES, MAX_REQUESTS, lambda row: len(json.dumps(row)), strict=False)
 
 
 def _reply_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:

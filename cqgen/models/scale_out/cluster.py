@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from more_itertools import chunked, constrained_batches, flatten
+
 from cqgen.console import note, warn
 from cqgen.errors import InputError
 from cqgen.models.interface import Backend, Reply, Request, Scores, Scoring
@@ -120,16 +122,8 @@ class RayBackend(Backend):
 
 def parts(stories: Iterable[list[T]], size: int) -> Iterator[list[T]]:
     """Pack whole stories' requests into jobs of at most `size`. A larger story gets a job of its own."""
-    part: list[T] = []
-    for story in stories:
-        for start in range(0, len(story), _LARGEST_JOB):
-            piece = story[start : start + _LARGEST_JOB]
-            if part and len(part) + len(piece) > size:
-                yield part
-                part = []
-            part += piece
-    if part:
-        yield part
+    pieces = (piece for story in stories for piece in chunked(story, _LARGEST_JOB))
+    return (list(flatten(part)) for part in constrained_batches(pieces, max(size, 1), strict=False))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from itertools import groupby, pairwise
 
 import regex
+from more_itertools import unique_everseen
 
 from cqgen.domain.text import statement_key
 from cqgen.tasks.parsing.fields import ANSWER, runs_on
@@ -26,11 +27,11 @@ def read_list(reply: str | None) -> tuple[str, ...]:
     # The prompt asks for a summary first, whose bullets are not values.
     if any(SUMMARY.match(line.text) and below.item for line, below in pairwise(outer)):
         return ()
-    distinct: dict[str, str] = {}
-    for entry in (line.item for line in lists[0] if line.item):
-        if any(map(str.isalnum, entry)) and not _PLACEHOLDER.fullmatch(entry):
-            distinct.setdefault(statement_key(entry), entry)
-    return tuple(distinct.values())
+    entries = (line.item for line in lists[0] if line.item)
+    worded = (
+        entry for entry in entries if any(map(str.isalnum, entry)) and not _PLACEHOLDER.fullmatch(entry)
+    )
+    return tuple(unique_everseen(worded, statement_key))
 
 
 def _has_headings(items: list[Line], lines: list[Line]) -> bool:

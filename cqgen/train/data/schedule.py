@@ -1,10 +1,11 @@
 """Which items share a training step: those of one story, or short ones beside their contrasts."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import accumulate, count
 from statistics import mode
 from typing import TypeVar
+
+from more_itertools import chunked, map_reduce
 
 from cqgen.store.hashing import rng_for
 
@@ -21,16 +22,13 @@ def in_contrast(
     Twins differ only in their attitudes, so a step that holds both teaches the attitude and not the topic.
     With `length`, a step's items are of like length, which saves padding.
     """
-    alike: dict[Hashable, list[T]] = defaultdict(list)
-    for item in items:
-        alike[key(item)].append(item)
+    alike = map_reduce(items, key)
     groups = rng_for("contrasts", seed).sample(list(alike.values()), len(alike))
     if length:
         groups.sort(key=lambda group: max(map(length, group)))
     steps: list[list[T]] = []
     for group in groups:
-        for start in range(0, len(group), STEP_ITEMS):
-            part = group[start : start + STEP_ITEMS]
+        for part in chunked(group, STEP_ITEMS):
             if room := next((step for step in steps[-3:] if len(step) + len(part) <= STEP_ITEMS), None):
                 room += part
             else:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from more_itertools import chunked
+
 from cqgen.tasks import task_class
 from cqgen.train.data import schedule
 from cqgen.train.data.packing import Pair, tree_of
@@ -122,5 +124,4 @@ def _prompt_tokens(stories: Sequence[Sequence[Row]], prompts: int, seed: int) ->
     """The packed length of the prompts of each step of an epoch."""
     pairs = [Pair(row.pair.prompt, [0]) for story in stories for row in story]
     order = schedule.order([len(story) for story in stories], prompts, max(len(pairs), prompts), seed)
-    steps = (order[start : start + prompts] for start in range(0, len(order), prompts))
-    return [len(tree_of([pairs[number] for number in step]).tokens) for step in steps]
+    return [len(tree_of([pairs[number] for number in step]).tokens) for step in chunked(order, prompts)]

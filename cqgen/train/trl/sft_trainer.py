@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from datasets import Dataset
+from more_itertools import chunked
 from trl import SFTConfig, SFTTrainer
 
 from cqgen.models.local.chat import Chat
@@ -135,13 +136,12 @@ def _groups(stories: Sequence[list[Row]], packed: bool) -> list[list[Row]]:
     """The rows that are computed together."""
     if not packed:
         return [[row] for story in stories for row in story]
-    groups = []
+    groups: list[list[Row]] = []
     for story in stories:
         longest = max(len(row.pair.prompt) for row in story)
         branches = len(tree_of([row.pair for row in story]).tokens) - longest
         parts = max(math.ceil(branches / max(_ROW_TOKENS - longest, longest)), 1)
-        size = math.ceil(len(story) / parts)
-        groups += [story[start : start + size] for start in range(0, len(story), size)]
+        groups += chunked(story, math.ceil(len(story) / parts))
     return groups
 
 

@@ -4,11 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers import (
-    BitsAndBytesConfig,
-    GenerationConfig,
-    set_seed,
-)
+from transformers import BitsAndBytesConfig, GenerationConfig, set_seed
 
 from cqgen.errors import InputError
 from cqgen.models.interface import user

@@ -1,11 +1,12 @@
 """Global-MMLU: multiple choice in many languages, with culturally sensitive (CS) and agnostic (CA) apart."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from statistics import fmean, stdev
 from typing import Any, ClassVar
+
+from more_itertools import map_reduce
 
 from cqgen.data.files.hub import is_hub_name
 from cqgen.errors import InputError
@@ -108,19 +109,18 @@ class GlobalMmlu(Companion[GlobalMmluSettings]):
 
     @cached_property
     def _dev(self) -> dict[tuple[str, str], list[Row]]:
-        groups = defaultdict(list)
-        if self.settings.shots:
-            dev, source = self.settings.dev, self.settings.source
-            source = source.partition(":")[0] if is_hub_name(source) else source
-            spoken = sorted({item["language"] for item in self.items})
-            for one in read_split(dev or source, "dev", spoken, beside=not dev):
-                groups[one["language"], one["subject"]].append(with_groups(one))
-            if lacking := set(spoken) - {language for language, _ in groups}:
-                raise InputError(
-                    f"{dev or source} has no worked example in language {min(lacking)!r}. Name others with "
-                    "--dev, say the source's language with --language, or use --shots 0."
-                )
-        return dict(groups)
+        if not self.settings.shots:
+            return {}
+        dev, source = self.settings.dev, self.settings.source
+        source = source.partition(":")[0] if is_hub_name(source) else source
+        spoken = sorted({item["language"] for item in self.items})
+        examples = read_split(dev or source, "dev", spoken, beside=not dev)
+        if lacking := set(spoken) - {one["language"] for one in examples}:
+            raise InputError(
+                f"{dev or source} has no worked example in language {min(lacking)!r}. Name others with "
+                "--dev, say the source's language with --language, or use --shots 0."
+            )
+        return map_reduce(examples, lambda one: (one["language"], one["subject"]), with_groups)
 
     def _examples(self, item: Row) -> list[Row]:
         """Return an item's worked examples: the first of its subject, but never the question itself."""

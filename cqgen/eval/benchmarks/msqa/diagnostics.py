@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from math import comb
 from statistics import fmean
 from typing import Any
+
+from more_itertools import map_reduce
 
 from cqgen.eval.metrics import sliced
 from cqgen.stats.intervals import average, contrast, estimate
@@ -34,9 +35,7 @@ def calibration(rows: Sequence[Row]) -> dict[str, Any]:
     """Return the expected calibration error over ten bins. Each has its lower edge, the last also 100."""
     judged = scored(rows)
     stated = [row for row in judged if row["confidence"] is not None]
-    groups = defaultdict(list)
-    for row in stated:
-        groups[min(int(row["confidence"] * _BINS + 1e-9), _BINS - 1)].append(row)
+    groups = map_reduce(stated, lambda row: min(int(row["confidence"] * _BINS + 1e-9), _BINS - 1))
     bins: list[Row] = [
         {
             "from": number / _BINS,
