@@ -43,7 +43,7 @@ def story_fields(row: Row) -> dict[str, Any]:
         "regime": "multiple" if any(value["speaker"] for value in [*values, *held]) else regime,
         "turns": turns,
         "values": values,
-        "candidates": [{**candidate, "held": candidate in held} for candidate in unique_everseen(offered)],
+        "candidates": [{**one, "held": one in held} for one in unique_everseen(offered, digest)],
         **{key: row.cells[key] for key in CARRIED if row.cells.get(key) is not None},
     }
 
