@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from cqgen.data.splits import split_of
-from cqgen.domain.records import Story, Value
+from cqgen.domain.records import Dropped, Story
 from cqgen.errors import CqgenError
 from cqgen.generate.calibration import calibrations
 from cqgen.generate.checks.checkers import open_checker
 from cqgen.generate.checks.findings import Checker
 from cqgen.generate.chunks import in_chunks
+from cqgen.generate.detector import load_detector
 from cqgen.generate.funnel import cautions, cost, funnel
 from cqgen.generate.identity import Namer, plan_id
 from cqgen.generate.loop import Loop
@@ -47,25 +48,20 @@ _AS_STORED = {
 def generate(settings: GenerateSettings, out: Path) -> dict[str, Any]:
     """Write and check stories into `out`, and return the content of its metrics.json."""
     with open_cluster(settings.ray, {"writer": settings.writer, "checker": settings.checker}) as cluster:
-        return _generate(prepare(settings, cluster), out, cluster)
-
-
-def _generate(prepared: Prepared, out: Path, cluster: Cluster | None) -> dict[str, Any]:
-    settings = prepared.settings
-    prompts = Prompts(settings.prompts)
-    inputs = {
-        "values": digest(prepared.statements),
-        "prompts": _prompts_hash(settings, prompts),
-        "casts": file_digest(CASTS),
-    }
-    if settings.level == "veiled":
-        inputs["veils"] = file_digest(VEILS)
-    with open_run(out, "generate", settings, inputs) as run:
-        for message in prepared.notes:
-            run.warn(message)
-        plans = _keeping_splits(prepared, run)
-        _write_missing(plans, settings, prompts, run, cluster)
-        metrics = _finish(plans, settings, prompts, run)
+        prepared = prepare(settings, cluster)
+        settings, prompts = prepared.settings, Prompts(settings.prompts)
+        inputs = {
+            "values": digest(prepared.statements),
+            "prompts": _prompts_hash(settings, prompts),
+            "casts": file_digest(CASTS),
+        }
+        if settings.level == "veiled":
+            inputs["veils"] = file_digest(VEILS)
+        with open_run(out, "generate", settings, inputs) as run:
+            run.warn(*prepared.notes)
+            plans = _keeping_splits(prepared, run)
+            _write_missing(plans, settings, prompts, run, cluster)
+            metrics = _finish(plans, settings, prompts, run)
     write_report(out)
     return metrics
 
@@ -107,6 +103,8 @@ def _write_missing(
             f"{run.folder} holds {extra} stories beyond --stories {settings.stories}; a run can only grow."
         )
     left = [one for one in plans if not done.issuperset(one.planned)]
+    if left and settings.method == "whole":
+        load_detector()
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
     size = _CHUNK * (cluster.placement.workers if cluster else 1)
     with (
@@ -143,15 +141,11 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
     rows = list(read_rows(run.folder / "stories.jsonl"))
     for split in settings.splits:
         write_rows(run.folder / f"{split}.jsonl", (row for row in rows if row.get("split") == split))
-    written, labelled = len(rows), sum(bool(row["values"]) for row in rows)
-    stored = {plan_id(row["id"]) for row in rows}
+    stories = [Story.model_validate(row) for row in rows]
+    written, labelled = len(stories), sum(bool(story.values) for story in stories)
+    stored = {plan_id(story.id) for story in stories}
     unwritten = [v for one in plans for key in one.planned if key not in stored for v in one.planned[key]]
-    judged = [
-        (Value.model_validate(value), key == "values")
-        for row in rows
-        for key in ("values", "dropped")
-        for value in row.get(key, ())
-    ]
+    judged = [(v, not isinstance(v, Dropped)) for story in stories for v in (*story.values, *story.dropped)]
     found = funnel(judged, unwritten)
     planned = sum(len(one.planned) for one in plans)
     counts = {"planned": planned, "written": written, "with labels": labelled}
@@ -162,7 +156,7 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
             "cost": cost(run, written),
             # Calibration measures the checks of shown stories, which veiled ones do not get.
             "calibration": calibrations.recall(run, prompts) if settings.level == "shown" else None,
-            "shortcuts": audit([Story.model_validate(row) for row in rows]),
+            "shortcuts": audit(stories),
         }
     }
     write_json(run.folder / "metrics.json", metrics)
@@ -173,8 +167,7 @@ def _finish(plans: Sequence[Plan], settings: GenerateSettings, prompts: Prompts,
         )
     if lost := planned - written:
         run.warn(f"{lost} of {planned} stories could not be written; history.jsonl says why.")
-    for message in cautions(judged):
-        run.warn(message)
+    run.warn(*cautions(judged))
     if not found["labels"]:
         count = found["funnel"][0]["values"]
         run.warn(f"None of the {count} planned labels survived; each story's `dropped` says why.")

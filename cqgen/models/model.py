@@ -1,11 +1,12 @@
 """The one wrapper around every backend: seeds, the cache, usage totals, validation and re-asking."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from itertools import islice
 from typing import Any, TypeVar
+
+from more_itertools import chunked
 
 from cqgen.console import progress
 from cqgen.errors import CqgenError
@@ -29,6 +30,7 @@ from cqgen.models.usage import Meter
 from cqgen.store.hashing import digest, seed_for
 from cqgen.store.runs import Run
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 _WAVE = 10_000
@@ -68,9 +70,8 @@ class Model:
 
     def generate(self, requests: Iterable[Request]) -> Iterator[Reply]:
         """Yield a reply to each request, in any order. Equal requests are sent once."""
-        left = iter(requests)
         # A run through batch files has no cache, and must write all its requests before it stops to wait.
-        while wave := list(islice(left, _WAVE if self._cache else None)):
+        for wave in chunked(requests, _WAVE if self._cache else None):
             yield from self._generate(wave)
 
     def _generate(self, requests: Sequence[Request]) -> Iterator[Reply]:
@@ -141,6 +142,13 @@ class Model:
             # The order in which replies arrived must not decide the next batch.
             waiting = {key: again[key] for key in waiting if key in again}
 
+    def ask_each(self, asked: Mapping[K, tuple[Request, Callable[[Any], T]]]) -> dict[K, T | Reply]:
+        """`ask` requests that each bring their parser. One that got no usable reply maps to its last."""
+        parsers = {request.id: parse for request, parse in asked.values()}
+        answers = self.ask((one for one, _ in asked.values()), lambda one, data: parsers[one.id](data))
+        found = {request.id: reply if parsed is None else parsed for request, parsed, reply in answers}
+        return {key: found[request.id] for key, (request, _) in asked.items()}
+
     def release(self) -> None:
         """Free the model's memory. It loads again if it is asked more."""
         self._backend.close()
@@ -206,9 +214,7 @@ class Model:
 
     def _deliver(self, result: Result, call: _Call, cached: bool) -> Iterator[Result]:
         self._meter.record(result, call.step, call.characters, cached)
-        for note in result.notes:
-            if note not in self._run.manifest.notes:
-                self._run.warn(note)
+        self._run.warn(*(note for note in result.notes if note not in self._run.manifest.notes))
         for asker in call.ids:
             yield replace(result, id=asker)
 
