@@ -152,11 +152,10 @@ class Answers:
             row = left[query.row["id"]]
             # An answer may be in the thinking alone, and some servers refuse an empty turn.
             said = without_thinking(row["reply"]) or row.get("reasoning", "").strip() or row["reply"].strip()
-            again = prompts.render("ask_again", task=row["task"], words=row.get("words"))
             messages = [
                 *user(query.prefix + query.question),
                 {"role": "assistant", "content": said or "…"},
-                *user(self._tasks[row["task"]].follow_up or again),
+                *user(follow_up(self._tasks[row["task"]], row, prompts)),
             ]
             return Request(row["id"], "ask_again", messages, query.max_tokens, query.temperature)
 
@@ -171,6 +170,11 @@ class Answers:
             if rows := [row for row in left if row["task"] == name]:
                 for row in task.judge(rows, judges):
                     self._save(row)
+
+
+def follow_up(task: Benchmark, row: Row, prompts: Prompts) -> str:
+    """Return what is said after a reply to this item that gives no clear answer."""
+    return task.follow_up or prompts.render("ask_again", task=row["task"], words=row.get("words"))
 
 
 def grade(task: Benchmark, row: Row) -> Row:

@@ -40,6 +40,11 @@ def plan_for(settings: EvalSettings | CompanionSettings) -> Plan:
 
 def _on_stories(settings: EvalSettings) -> Plan:
     source, notes = take_split(load_stories(settings.stories), settings.stories, "test", "validation")
+    return plan_on(source, settings, notes)
+
+
+def plan_on(source: Sequence[Story], settings: EvalSettings, notes: list[str]) -> Plan:
+    """Word every query on stories that are already read. The plan's own notes follow `notes`."""
     stories = take(source, settings.limit, settings.seed)
     prompts = Prompts(settings.prompts)
     tasks = tasks_for(stories, source, settings, prompts)
@@ -56,7 +61,7 @@ def _on_stories(settings: EvalSettings) -> Plan:
     }
     judged = any(task.needs_judge for task in tasks.values())
     judges = {"judge": settings.judge} if settings.judge and judged else {}
-    notes += cautions.before_asking(settings, stories)
+    notes = [*notes, *cautions.before_asking(settings, stories)]
     if settings.translated:
         notes += cautions.untranslated([query.row for query in queries if "control" not in query.row])
     return Plan(tasks, _by_id(queries), inputs, judges, stories, notes)
