@@ -13,6 +13,7 @@ from cqgen.domain.records import Statement, Story, Turn, Value
 from cqgen.errors import CqgenError, InputError, WaitingForBatch
 from cqgen.eval import runner
 from cqgen.eval.benchmarks.companion_settings import GlobalMmluSettings, MsqaSettings, RubricSettings
+from cqgen.eval.export.items import grade_reply, metrics_of, reward
 from cqgen.eval.results import compare as _compare
 from cqgen.eval.settings import EvalSettings
 from cqgen.experiment.settings import ExperimentSettings, read_config
@@ -57,9 +58,12 @@ __all__ = [
     "distill",
     "evaluate",
     "generate",
+    "grade_reply",
     "load_statements",
     "load_stories",
+    "metrics_of",
     "report",
+    "reward",
     "run",
     "train_grpo",
     "train_sft",

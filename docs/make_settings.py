@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 from cqgen import api
 from cqgen.cli.flags import flags_of, place, value_type
 from cqgen.eval.benchmarks.companion_settings import SHAPES
+from cqgen.eval.export.settings import ExportSettings
 from cqgen.experiment.settings import ExperimentSettings
 from cqgen.settings import Free, Settings
 
@@ -23,6 +24,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "distill": api.DistillSettings,
     "train sft": api.SftSettings,
     "train grpo": api.GrpoSettings,
+    "export": ExportSettings,
     "A model": api.ModelSpec,
     "Ray": api.RaySettings,
 }

@@ -2,9 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from cqgen.cli.common import with_settings
+from cqgen.errors import InputError
 
 STORIES_HELP = "A file, a run folder, a hub data set, or starter:train, starter:validation, starter:test."
 
@@ -90,23 +93,31 @@ def review_apply(
     show_applied(apply(key, sheets, out, Rule(min_votes, drop_only), stories, people), out)
 
 
-@app.command()
+@with_settings(app, "cqgen.eval.export.settings:ExportSettings")
 def export(
-    sources: Annotated[list[str], typer.Argument(metavar="STORIES...", help=STORIES_HELP)],
-    out: Annotated[Path, typer.Option(help="A new file for jsonl, else a new folder.")],
+    settings: Any,
+    out: Annotated[Path, typer.Option(help="A new file for jsonl and inspect (.py), else a new folder.")],
     form: Annotated[
         str,
         typer.Option(
             "--format",
-            metavar="jsonl|hf|cqbench",
-            help="One JSONL file, a Hugging Face data set with a card, or CQ-Bench's files.",
+            metavar="jsonl|hf|cqbench|trl|lm-eval|inspect",
+            help="The stories: one JSONL file, a Hugging Face data set with a card, or CQ-Bench's files. "
+            "Or eval's prompts: data for TRL, or tasks for lm-evaluation-harness or inspect_ai.",
         ),
     ] = "jsonl",
-    seed: Annotated[int, typer.Option(help="cqbench: draws the candidates of value selection.")] = 0,
 ) -> None:
-    """Write stories in a form that other tools read."""
-    from cqgen.data.export.formats import export
+    """Write stories, or the prompts that eval makes of them, in a form that other tools read."""
+    from cqgen.data.export.formats import FORMATS, export
+    from cqgen.eval.export.tools import TOOLS, export_for
     from cqgen.review.items import items_by_story
 
-    stories = export(sources, form, out, lambda stories: items_by_story("vs", stories, seed))
-    print(f"Wrote {len(stories)} stories to {out}.")
+    if form in TOOLS:
+        written = export_for(form, settings, out)
+        print(f"Wrote {written.items} items to {out}.\n{written.usage}")
+    elif form in FORMATS:
+        settings.refuse(settings.model_fields_set - {"stories", "seed"}, form)
+        stories = export(settings.stories, form, out, lambda some: items_by_story("vs", some, settings.seed))
+        print(f"Wrote {len(stories)} stories to {out}.")
+    else:
+        raise InputError(f"--format {form} is unknown. Choose one of {', '.join([*FORMATS, *TOOLS])}.")

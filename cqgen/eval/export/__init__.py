@@ -1,0 +1,1 @@
+"""Evaluation's prompts and graders, written out for other tools."""
