@@ -18,7 +18,7 @@ from cqgen.report.tables.evaluation import describe
 from cqgen.settings import Compared, Flag, ForTask, Free, Source
 from cqgen.store.runs import Changed, read_manifest
 
-REFERENCE = runpy.run_path(Path(__file__).parents[1] / "docs" / "make_settings.py")
+REFERENCE = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_settings.py"))
 
 
 class Wider(api.EvalSettings):
