@@ -43,7 +43,7 @@ def test_stock_sft_learns_the_answer_alone(load, tiny_model, tmp_path):
 def test_stock_grpo_learns_from_our_reward(load, guesser, tmp_path):
     from trl import GRPOConfig, GRPOTrainer
 
-    sizes = {"per_device_train_batch_size": 8, "num_generations": 8, "max_completion_length": 3}
+    sizes = {"per_device_train_batch_size": 16, "num_generations": 16, "max_completion_length": 2}
     config = GRPOConfig(tmp_path / "grpo", top_k=3, **sizes, **ONE_STEP)
     # The guesser knows A, B and C, and the first item has three options.
     data = load("prompt-only").select([0])
