@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 from cqgen import api
 from cqgen.cli.flags import flags_of, place, value_type
 from cqgen.eval.benchmarks.companion_settings import SHAPES
+from cqgen.eval.export.settings import ExportSettings
 from cqgen.experiment.settings import ExperimentSettings
 from cqgen.settings import Free, Settings
 
@@ -24,6 +25,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "train sft": api.SftSettings,
     "train grpo": api.GrpoSettings,
     "infer": api.InferSettings,
+    "export": ExportSettings,
     "A model": api.ModelSpec,
     "Ray": api.RaySettings,
 }

@@ -40,6 +40,11 @@ def plan_for(settings: EvalSettings | CompanionSettings) -> Plan:
 
 def _on_stories(settings: EvalSettings) -> Plan:
     source, notes = take_split(load_stories(settings.stories), settings.stories, "test", "validation")
+    return plan_on(source, settings, notes)
+
+
+def plan_on(source: Sequence[Story], settings: EvalSettings, notes: list[str]) -> Plan:
+    """Word every query on stories that are already read. The plan's own notes follow `notes`."""
     stories = take(source, settings.limit, settings.seed)
     prompts = Prompts(settings.prompts)
     tasks = tasks_for(stories, source, settings, prompts)
@@ -54,7 +59,7 @@ def _on_stories(settings: EvalSettings) -> Plan:
         **{f"the {name} prompts": prompts.fingerprint(f"{name}_") for name in tasks},
         "questions": _digest(queries),
     }
-    notes += cautions.before_asking(settings, stories)
+    notes = [*notes, *cautions.before_asking(settings, stories)]
     if settings.translated:
         notes += cautions.untranslated(tasks, [q.row for q in queries if "control" not in q.row])
     return Plan(tasks, _by_id(queries), inputs, settings.judges, stories, notes)
