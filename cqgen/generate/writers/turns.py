@@ -35,7 +35,7 @@ class TurnWriter:
         talk = {plan.id: self._lines.small_talk(plan) for plan in plans}
         openers = {plan.id: self._lines.openers(plan) for plan in plans}
         said = self._said(chain(*talk.values(), *(own.values() for own in openers.values())))
-        # An opener is never repaired, so one that gives its statement away or takes a side is left out now.
+        # An opener is never repaired, so an unfit one is left out now.
         trials = [
             trial(request.id, said[request.id][0], next(v for v in plan.values if v.statement == statement))
             for plan in plans
@@ -129,7 +129,10 @@ def trial(key: str, line: str, value: Value) -> Story:
 
 
 def _only_asks(value: Value, finding: Finding) -> bool:
-    return bool(finding.implicit) and not (finding.read_as and leaning_of(value, finding.read_as))
+    """Whether an opener brings up its statement, and neither gives it away nor takes a side."""
+    off_topic = finding.recovered is not None and not finding.read_from
+    takes_side = finding.read_as and leaning_of(value, finding.read_as)
+    return bool(finding.implicit) and not off_topic and not takes_side
 
 
 def _merit(finding: Finding) -> tuple[int, float]:
