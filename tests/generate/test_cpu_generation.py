@@ -15,7 +15,7 @@ from cqgen.generate.loop import Loop
 from cqgen.generate.plan import plan
 from cqgen.generate.settings import CheckSettings, GenerateSettings
 from cqgen.generate.writers.lines import spoken
-from cqgen.generate.writers.turns import TurnWriter
+from cqgen.generate.writers.turns import TurnWriter, _only_asks
 from cqgen.models import open_model
 from cqgen.prompts import Prompts
 from cqgen.store.runs import open_run
@@ -92,6 +92,22 @@ def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
     assert opposed.checks.consistent is False and opposed.checks.recovered is False
     assert stated.checks.recovered and stated.checks.implicit is False
     assert absent.checks.incorporated is False
+
+
+@pytest.mark.parametrize(
+    ("seen", "fit"),
+    [
+        ({"recovered": False, "read_from": (0,)}, True),
+        ({"recovered": False, "read_from": (0,), "read_as": THREE[1]}, True),
+        ({"recovered": False, "read_from": (0,), "read_as": "disagree"}, False),
+        ({"recovered": False}, False),
+        ({}, True),  # A chat checker makes no blind reading of an opener.
+        ({"implicit": False}, False),
+    ],
+)
+def test_an_opener_brings_up_its_statement_and_takes_no_side(seen, fit):
+    value = Value(statement="It is so.", options=THREE, attitude="agree")
+    assert _only_asks(value, Finding(**{"implicit": True} | seen)) is fit
 
 
 SIDES = {"agrees": 1, "undecided": 0, "disagrees": -1}
