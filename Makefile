@@ -15,7 +15,7 @@ quickstart-gpu:
 	$(MAKE) .venv/.vllm && .venv/bin/cqgen run $$config --out runs/$$config
 
 test: install
-	.venv/bin/pytest
+	.venv/bin/pytest $(TESTS)
 
 lint: install
 	.venv/bin/ruff check .

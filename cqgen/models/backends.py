@@ -1,8 +1,9 @@
 """The registry of backends, and what each can do. Callers ask `spec.can(...)`, never which backend it is."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from cqgen.models.interface import Backend
@@ -34,6 +35,12 @@ BACKENDS: dict[str, tuple[str, set[Capability]]] = {
     "nli": ("cqgen.models.local.entailment:EntailmentBackend", _LOCAL | {"judge_entailment"}),
 }
 """By prefix: the class and its capabilities. The class is named as text, so it is imported only if used."""
+_ROUTES = {"vllm": "in vLLM", "openai": "through an OpenAI-style API", "batch": "through batch files"}
+
+
+def route_of(spec: "ModelSpec", identity: Mapping[str, Any]) -> str | None:
+    """Say how a run reached its model, for a methods paragraph. `identity` is from the run's manifest."""
+    return _ROUTES.get(identity.get("backend") or spec.named_backend or "")
 
 
 def open_backend(spec: "ModelSpec", folder: Path | None = None) -> "Backend":

@@ -126,7 +126,7 @@ class PrefersThrees:
             ]
             sides = {SIDES[story.turns[n].text.split()[-2]] for n in turns}
             good = all(int(story.turns[n].text.split()[-1][:-1]) % 3 == 0 for n in turns)
-            recovered = good and sides == {leaning_of(value, value.attitude)}
+            recovered = (good and sides == {leaning_of(value, value.attitude)}) if blind else None
             return Finding(
                 incorporated=bool(turns), consistent=True, implicit=True, recovered=recovered, shown_in=turns
             )

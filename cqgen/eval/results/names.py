@@ -34,8 +34,9 @@ def _candidates(model: ModelSpec) -> Iterator[str]:
     tuned = f"+{(adapter.parent if adapter.name == 'adapter' else adapter).resolve().name}" if adapter else ""
     parts = re.findall(r"[^/\\]*\w[^/\\]*", target) or ["model"]
     yield from ("/".join(parts[-depth:]) + tuned for depth in (1, 2))
-    if model.named_backend:
-        yield f"{model.named_backend}:{parts[-1]}{tuned}"
+    prefix, colon, _ = model.name.partition(":")
+    if colon:
+        yield f"{prefix}:{parts[-1]}{tuned}"
     yield from (f"{parts[-1]}{tuned} ({number})" for number in count(2))
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from cqgen.models.backends import route_of
 from cqgen.models.spec import READER, READER_ADAPTER, ModelSpec
 
 Found = Mapping[str, Any]
-_ENGINES = {"vllm": "in vLLM", "openai": "through an OpenAI-style API", "batch": "through batch files"}
 
 
 def joined(words: Iterable[str]) -> str:
@@ -36,8 +36,7 @@ def model_named(spec: Found, identity: Found | None) -> str:
         built_in = spec["name"] == READER and adapter.endswith(READER_ADAPTER.name)
         which = identity.get("adapter") or ("" if built_in else adapter)
         details.append(f"{'built-in ' * built_in}adapter {_short(which)}".strip())
-    engine = _ENGINES.get(identity.get("backend") or model.named_backend or "")
-    details += filter(None, [identity.get("dtype"), engine])
+    details += filter(None, [identity.get("dtype"), route_of(model, identity)])
     return f"{model.target} ({', '.join(details)})" if details else model.target
 
 
