@@ -18,7 +18,6 @@ reader:
   model: nli:MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli
   sft:
     data: [generated, starter:train]
-    epochs: 0.6
   eval:
     stories: starter:test
     limit: 48
