@@ -2,7 +2,7 @@
 
     python eval/inference.py stories starter:validation     a split with its labels withheld
     python eval/inference.py argkp ARGKP.csv                arguments that people wrote and labelled
-    python eval/inference.py speed 100 1000                 so many conversations by 50 statements
+    python eval/inference.py speed 10 100                   so many conversations by 50 statements
 
 ARGKP.csv is IBM's ArgKP-2021, with the columns `argument`, `topic` and `stance` (1 for, -1 against).
 """
