@@ -14,7 +14,7 @@ from cqgen.eval.results.compare import compare
 from cqgen.eval.results.regrade import regrade
 from cqgen.eval.runner import evaluate
 from cqgen.eval.settings import EvalSettings
-from cqgen.models.private.deberta import narrow_positions
+from cqgen.models.private.deberta import skip_unread
 from cqgen.models.spec import READER_ADAPTER, READER_BASE
 from cqgen.store.runs import read_manifest
 from cqgen.store.storage import read_json, read_rows, write_rows
@@ -44,14 +44,14 @@ def test_what_a_reader_cannot_do_is_refused(shape, given, message, name):
 
 
 @pytest.mark.model
-def test_narrowed_positions_change_no_logit(tiny_reader):
+def test_skipping_unread_work_changes_no_logit(tiny_reader):
     from transformers import AutoModelForSequenceClassification
 
     model = AutoModelForSequenceClassification.from_pretrained(tiny_reader).eval()
     rows = [torch.randint(5, 999, (2, length)) for length in (5, 130, 300, 7)]
     with torch.no_grad():
         whole = [model(ids).logits for ids in rows]
-        narrow_positions(model)
+        skip_unread(model)
         for ids, logits in zip(rows, whole, strict=True):
             assert torch.allclose(model(ids).logits, logits, atol=1e-4)
     assert model.deberta.encoder.layer[0].attention.self.pos_ebd_size == 7

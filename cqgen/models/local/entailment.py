@@ -10,7 +10,7 @@ from cqgen.errors import InputError
 from cqgen.models.interface import Reply, Request, Scores, Scoring
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
-from cqgen.models.private.deberta import narrow_positions
+from cqgen.models.private.deberta import skip_unread
 from cqgen.models.spec import ModelSpec
 
 
@@ -69,7 +69,7 @@ def load_classifier(spec: ModelSpec) -> Any:
     from transformers import AutoModelForSequenceClassification
 
     model = runtime.load_weights(AutoModelForSequenceClassification, spec)
-    narrow_positions(model)
+    skip_unread(model)
     return model
 
 

@@ -1,19 +1,25 @@
-"""Skip the relative positions that a short text cannot reach, which are a third of DeBERTa's work on it.
+"""Skip the work that cannot change a DeBERTa classifier's result, which is over a third on a short text.
 
-This relies on the inside of `DisentangledSelfAttention`. tests/reader/test_reader_runs.py holds it.
+This relies on the inside of `DebertaV2Attention`. tests/reader/test_reader_runs.py holds it.
 """
 
 from functools import partial
 from typing import Any
 
 
-def narrow_positions(model: Any) -> None:
+def skip_unread(model: Any) -> None:
     """Change a DeBERTa v2 or v3 model in place. Any other model is left alone."""
     if model.config.model_type != "deberta-v2":
         return
     for module in model.modules():
         if span := getattr(module, "pos_ebd_size", None):
             module.register_forward_pre_hook(partial(_within_reach, span), with_kwargs=True)
+    model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(_first_token)
+
+
+def _first_token(_: Any, states: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The classifier reads the first token alone, so the others are not needed after the last attention."""
+    return tuple(state[:, :1] for state in states)
 
 
 def _within_reach(
