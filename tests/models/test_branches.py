@@ -10,6 +10,7 @@ from training_support import toy
 
 from cqgen.models import Request, user
 from cqgen.models.local.branches import Branches, obstacle
+from cqgen.models.local.kernels import cpu_linear
 from cqgen.models.local.prefixes import by_story, even_size, in_rows
 
 pytestmark = pytest.mark.model
@@ -36,6 +37,7 @@ def alone(model, ids):
 @given(rows=ROWS, lengths=st.lists(st.integers(1, 5), min_size=12, max_size=12))
 def test_every_step_of_every_reply_has_the_logits_of_its_own_sequence(family, rows, lengths):
     model = model_of(family, **WINDOWS.get(family, {}))
+    cpu_linear.install(model)
     prompts = [prompt for row in rows for prompt in row]
     replies = [[] for _ in prompts]
 
@@ -76,6 +78,16 @@ def test_a_finished_reply_is_no_longer_computed(counted):
 
     engine.write([[[*STORY, 50], [*STORY, 51], [*STORY, 52]], [[60, 61]]], choose)
     assert shapes[-3:] == [(2, 2), (2, 1), (1, 1)]
+
+
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs an x86 CPU")
+def test_linear_layers_skip_the_slots_that_no_reply_takes():
+    model, computed = toy("llama"), []
+    cpu_linear.install(model)
+    model.lm_head.register_forward_hook(lambda _, states, logits: computed.append(logits.any(-1).tolist()))
+    tokens = iter([9, None])
+    Branches(model).write([[[5, 6], [5, 7]], [[8]]], lambda live, _: [next(tokens)] * len(live))
+    assert computed[-1] == [[True, True], [True, False]]
 
 
 def test_requests_are_grouped_by_the_story_that_they_open_with():

@@ -8,6 +8,7 @@ import torch
 from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
 
 from cqgen.models.local import tree
+from cqgen.models.local.kernels import cpu_linear
 from cqgen.models.local.prefixes import common_length
 from cqgen.models.local.tree import Tree, ancestry, attention_mask
 
@@ -85,13 +86,14 @@ class Branches:
 
         itself = torch.eye(slots, dtype=torch.bool, device=ids.device).expand(rows, -1, -1)
         sees = torch.cat([spread(visible), itself], dim=2)
-        output = self._model(
-            input_ids=spread(ids),
-            position_ids=spread(positions),
-            attention_mask=attention_mask(self._model, sees),
-            past_key_values=cache,
-            use_cache=True,
-        )
+        with cpu_linear.only(spread(torch.ones(len(ids), dtype=torch.bool))):
+            output = self._model(
+                input_ids=spread(ids),
+                position_ids=spread(positions),
+                attention_mask=attention_mask(self._model, sees),
+                past_key_values=cache,
+                use_cache=True,
+            )
         return output.logits[places], sees[places]
 
     def _read(self, prompts: Sequence[list[int]]) -> _Row:

@@ -1,11 +1,15 @@
-"""Linear layers through oneDNN where a CPU decodes a batch: on few rows it outruns torch's default."""
+"""Linear layers where a CPU decodes a batch. They skip padding, and on few rows use the faster oneDNN."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import torch
 
 _FEW_ROWS = range(4, 257)
+_TAKEN: ContextVar[torch.Tensor | None] = ContextVar("taken", default=None)
 
 
 def install(model: Any) -> None:
@@ -17,7 +21,25 @@ def install(model: Any) -> None:
                 module.forward = partial(_forward, module)
 
 
+@contextmanager
+def only(taken: torch.Tensor) -> Iterator[None]:
+    """Compute the tokens that `taken[row, slot]` marks. The others get zeros, so no token may see them."""
+    token = _TAKEN.set(None if taken.all() else taken)
+    try:
+        yield
+    finally:
+        _TAKEN.reset(token)
+
+
 def _forward(layer: Any, states: torch.Tensor) -> torch.Tensor:
+    if (taken := _TAKEN.get()) is None or states.shape[:-1] != taken.shape:
+        return _product(layer, states)
+    result = states.new_zeros(*taken.shape, layer.out_features)
+    result[taken] = _product(layer, states[taken])
+    return result
+
+
+def _product(layer: Any, states: torch.Tensor) -> torch.Tensor:
     if torch.is_grad_enabled() or states.numel() // layer.in_features not in _FEW_ROWS:
         return torch.nn.functional.linear(states, layer.weight, layer.bias)
     return torch.nn.functional.linear(states.to_mkldnn(), layer.weight, layer.bias).to_dense()
