@@ -46,6 +46,11 @@ def near_duplicates(first: str, second: str) -> bool:
     return min(ours.count(" "), theirs.count(" ")) >= 2 and fuzz.token_set_ratio(ours, theirs) >= _CONTAINED
 
 
+def share_a_word(first: str, second: str) -> bool:
+    """Whether two texts have a content word in common, in any inflection."""
+    return any(_akin(word, other) for word in _content(first).split() for other in _content(second).split())
+
+
 def _own_parts(first: str, second: str) -> tuple[str, str]:
     """Two items of one battery share a long lead, as in "How much do you trust them? The police"."""
     ends = [end.end() for end in _LEAD_END.finditer(first) if second.startswith(first[: end.end()])]

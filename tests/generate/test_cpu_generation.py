@@ -15,7 +15,7 @@ from cqgen.generate.loop import Loop
 from cqgen.generate.plan import plan
 from cqgen.generate.settings import CheckSettings, GenerateSettings
 from cqgen.generate.writers.lines import spoken
-from cqgen.generate.writers.turns import TurnWriter, _only_asks
+from cqgen.generate.writers.turns import TurnWriter, _brings_up, _only_asks
 from cqgen.models import open_model
 from cqgen.prompts import Prompts
 from cqgen.store.runs import open_run
@@ -100,14 +100,25 @@ def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
         ({"recovered": False, "read_from": (0,)}, True),
         ({"recovered": False, "read_from": (0,), "read_as": THREE[1]}, True),
         ({"recovered": False, "read_from": (0,), "read_as": "disagree"}, False),
-        ({"recovered": False}, False),
         ({}, True),  # A chat checker makes no blind reading of an opener.
         ({"implicit": False}, False),
     ],
 )
-def test_an_opener_brings_up_its_statement_and_takes_no_side(seen, fit):
+def test_an_opener_takes_no_side(seen, fit):
     value = Value(statement="It is so.", options=THREE, attitude="agree")
     assert _only_asks(value, Finding(**{"implicit": True} | seen)) is fit
+
+
+@pytest.mark.parametrize(
+    ("opener", "fit"),
+    [
+        ("Have you visited any religious places?", True),
+        ("I heard you were discussing that with a friend. How should it go?", False),
+        ("I visited a religious place.", False),
+    ],
+)
+def test_an_opener_is_a_question_on_its_statement(opener, fit):
+    assert _brings_up(opener, "You should take up a religion.") is fit
 
 
 SIDES = {"agrees": 1, "undecided": 0, "disagrees": -1}
@@ -143,7 +154,7 @@ def test_the_turn_writer_keeps_the_candidate_that_the_checker_confirms(tmp_path,
         if words[0] == "Scene:":
             return completion(f'Cook: "Mind the step {body["seed"]}." And then', "length")
         if words[0] == "Topic:":
-            return "What about that?"
+            return f"What about {words[1].upper()}?"
         return f"View: whatever\nSays: {words[1].lower()} {words[-1][:-1]} {body['seed']}.\n\nMore talk."
 
     with serve(answer) as server:
@@ -172,6 +183,6 @@ def test_the_turn_writer_keeps_the_candidate_that_the_checker_confirms(tmp_path,
     talk = [[turn for turn in story.turns if turn.text.startswith("Mind")] for story in (first, twin)]
     assert talk[0] == talk[1] and len(talk[0]) == round((300 - 2 * 15 - 25 * len(first.values)) / 25)
     assert all(turn.text.endswith((".", "?")) for turn in first.turns)
-    asked = [n for n, turn in enumerate(first.turns) if turn.text == "What about that?"]
+    asked = [n for n, turn in enumerate(first.turns) if turn.text.startswith("What about")]
     assert len(asked) == 2 and all(first.turns[n].speaker != first.turns[n + 1].speaker for n in asked)
     assert {n + 1 for n in asked} <= {turn for value in first.values for turn in value.evidence}

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Literal
 
+from cqgen.data.splits import share_a_word
 from cqgen.domain.records import Story, Turn, Value
 from cqgen.domain.scales import leaning_of
 from cqgen.generate.checks.findings import CHECKS, Checker, Finding
@@ -34,13 +35,22 @@ class TurnWriter:
     def write(self, plans: Sequence[Plan]) -> Drafts:
         talk = {plan.id: self._lines.small_talk(plan) for plan in plans}
         openers = {plan.id: self._lines.openers(plan) for plan in plans}
-        said = self._said(chain(*talk.values(), *(own.values() for own in openers.values())))
+        # A twin's lines rest on its plan alone, and a CPU writes one large batch faster than several.
+        early = [
+            request
+            for plan in plans
+            for story, step in ((plan.id, "write"), (plan.twin_id, "twin"))
+            for index, value in enumerate(plan.planned.get(story, ()))
+            for request in self._lines.candidates(f"{story}/{index}/0", step, value)
+        ]
+        said = self._said(chain(early, *talk.values(), *(own.values() for own in openers.values())))
+        self._ahead |= {(request.step, request.id): said[request.id] for request in early}
         # An opener is never repaired, so an unfit one is left out now.
         trials = [
             trial(request.id, said[request.id][0], next(v for v in plan.values if v.statement == statement))
             for plan in plans
             for statement, request in openers[plan.id].items()
-            if said[request.id]
+            if said[request.id] and _brings_up(said[request.id][0], statement)
         ]
         findings = self._checker.check(trials, blind=False)[0]
         fit = {one.id for one in trials if _only_asks(one.values[0], findings[one.id][0])}
@@ -53,16 +63,6 @@ class TurnWriter:
             )
             for plan in plans
         ]
-        # A twin's lines rest on its plan alone, and a CPU writes one large batch faster than two.
-        early = [
-            request
-            for plan in plans
-            for story, step in ((plan.id, "write"), (plan.twin_id, "twin"))
-            for index, value in enumerate(plan.planned.get(story, ()))
-            for request in self._lines.candidates(f"{story}/{index}/0", step, value)
-        ]
-        said = self._said(early)
-        self._ahead |= {(request.step, request.id): said[request.id] for request in early}
         return self._filled("write", 0, [(frame, range(len(frame.values))) for frame in frames])
 
     def revise(self, step: Literal["repair", "twin"], round_: int, revisions: Sequence[Revision]) -> Drafts:
@@ -128,11 +128,14 @@ def trial(key: str, line: str, value: Value) -> Story:
     return Story(id=key, turns=(Turn(speaker="Speaker", text=line),), values=(aim,))
 
 
+def _brings_up(opener: str, statement: str) -> bool:
+    return opener.endswith(("?", "？")) and share_a_word(opener, statement)
+
+
 def _only_asks(value: Value, finding: Finding) -> bool:
-    """Whether an opener brings up its statement, and neither gives it away nor takes a side."""
-    off_topic = finding.recovered is not None and not finding.read_from
+    """Whether an opener neither gives its statement away nor takes a side."""
     takes_side = finding.read_as and leaning_of(value, finding.read_as)
-    return bool(finding.implicit) and not off_topic and not takes_side
+    return bool(finding.implicit) and not takes_side
 
 
 def _merit(finding: Finding) -> tuple[int, float]:
