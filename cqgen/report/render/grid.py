@@ -1,26 +1,22 @@
 """The page and the CSV of `cqgen infer`: conversations by statements."""
 
-import base64
-import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 from cqgen.domain.records import NOT_SHOWN, Statement
 from cqgen.domain.scales import sides_of
 from cqgen.report.document import Cell, Table
 from cqgen.report.render.export import csv_text
+from cqgen.report.render.html import write_page
 from cqgen.report.sections import sections_of
 from cqgen.store.runs import read_manifest
-from cqgen.store.storage import Row, read_rows, write_bytes, write_text
+from cqgen.store.storage import Row, read_rows, write_text
 
 READINGS = "readings.jsonl"
 CONVERSATIONS = "conversations.jsonl"
 STATEMENTS = "statements.jsonl"
-_PAGE = Path(__file__).parent / "page"
 _COLUMNS = ("conversation", "speaker", "statement", "attitude", "confidence", "evidence", "status")
 _CELL = ("status", "attitude", "confidence", "evidence")
 _SIDES = {1: "for", 0: "neutral", -1: "against"}
@@ -42,24 +38,15 @@ def write_grid(folder: Path) -> Path:
     (section,) = sections_of(folder)
     # Only a complete run has all its readings, in the order of the grid.
     statements = read_rows(folder / STATEMENTS) if read_manifest(folder).status == "complete" else ()
-    script = (_PAGE / "grid.js").read_text(encoding="utf-8")
-    environment = Environment(
-        loader=FileSystemLoader(_PAGE), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    page = environment.get_template("grid.jinja").generate(
-        name=folder.resolve().name,
+    return write_page(
+        folder,
+        "grid.jinja",
+        "grid.js",
+        ["report.css", "grid.css"],
         section=section,
         statements=[_column(Statement.model_validate(row)) for row in statements],
         conversations=_conversations(folder),
-        style="".join((_PAGE / name).read_text(encoding="utf-8") for name in ("report.css", "grid.css")),
-        script=script,
-        # The page's policy allows this script alone, should any text ever slip past the escaping.
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    path = folder / "report.html"
-    write_bytes(path, (part.encode(errors="replace") for part in page))
-    return path
 
 
 def _column(statement: Statement) -> Row:

@@ -21,8 +21,16 @@ _PAGE = Path(__file__).parent / "page"
 
 def write_report(folder: Path) -> Path:
     """Write `folder/report.html` from the files of a run of any kind."""
-    sections = sections_of(folder)
-    script = (_PAGE / "browser.js").read_text(encoding="utf-8")
+    sections = [
+        (section, curves(section.folder) | reliability(section), browser_data(section))
+        for section in sections_of(folder)
+    ]
+    return write_page(folder, "report.jinja", "browser.js", ["report.css"], sections=sections)
+
+
+def write_page(folder: Path, template: str, script: str, styles: Sequence[str], **content: object) -> Path:
+    """Write `folder/report.html` from files of `page/`, with the script and the styles inside it."""
+    code = (_PAGE / script).read_text(encoding="utf-8")
     environment = Environment(
         loader=FileSystemLoader(_PAGE),
         autoescape=True,
@@ -35,17 +43,14 @@ def write_report(folder: Path) -> Path:
         text=text_of, csv=csv_text, slug=slug, base64=_base64, groups=_groups, reach=_reach
     )
     environment.tests["interval"] = lambda cell: isinstance(cell, Interval)
-    page = environment.get_template("report.jinja").generate(
+    page = environment.get_template(template).generate(
+        content,
         name=folder.resolve().name,
         folder=folder,
-        sections=[
-            (section, curves(section.folder) | reliability(section), browser_data(section))
-            for section in sections
-        ],
-        style=(_PAGE / "report.css").read_text(encoding="utf-8"),
-        script=script,
+        style="".join((_PAGE / name).read_text(encoding="utf-8") for name in styles),
+        script=code,
         # The page's policy allows this script alone, should any text ever slip past the escaping.
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
     )
     path = folder / "report.html"
     write_bytes(path, (part.encode(errors="replace") for part in page))
