@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
+import py3langid
 import pycountry
 import regex
 from babel import Locale
 from babel.core import get_global, parse_locale
 
 from cqgen.errors import InputError
-from cqgen.generate.detector import load_detector
 
 _SCRIPT_PARTS = {
     "Hans": ["Hani"],
@@ -76,7 +76,7 @@ def require_written_in(language: Language, text: str) -> None:
     """Raise ValueError if the text is in another language, or, where it is not detected, another script."""
     complaint = f"the conversation must be in {language.name}"
     # The detector knows each language in its usual script alone.
-    scores = load_detector().result().scores(text) if language.script == language.usual_script else {}
+    scores = dict(py3langid.rank(text)) if language.script == language.usual_script else {}
     if (wanted := _DETECTED_AS.get(language.code, language.code)) in scores:
         found = max(scores, key=scores.__getitem__)
         if found != wanted and found not in _TAKEN_FOR.get(wanted, ()):

@@ -12,7 +12,6 @@ from cqgen.generate.calibration import calibrations
 from cqgen.generate.checks.checkers import open_checker
 from cqgen.generate.checks.findings import Checker
 from cqgen.generate.chunks import in_chunks
-from cqgen.generate.detector import load_detector
 from cqgen.generate.funnel import cautions, cost, funnel
 from cqgen.generate.identity import Namer, plan_id
 from cqgen.generate.loop import Loop
@@ -103,8 +102,6 @@ def _write_missing(
             f"{run.folder} holds {extra} stories beyond --stories {settings.stories}; a run can only grow."
         )
     left = [one for one in plans if not done.issuperset(one.planned)]
-    if left and settings.method == "whole":
-        load_detector()
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
     size = _CHUNK * (cluster.placement.workers if cluster else 1)
     with (

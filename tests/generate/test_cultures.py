@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter, defaultdict
 
-import py3langid
 import pytest
 import scripted_models
 from scripted_models import OPTIONS, crew, survey
@@ -15,7 +14,6 @@ from cqgen.data.stories import load_stories
 from cqgen.domain.records import Statement
 from cqgen.domain.scales import side_of
 from cqgen.errors import InputError
-from cqgen.generate.detector import load_detector
 from cqgen.generate.languages import read_language, require_written_in
 from cqgen.generate.pipeline import generate
 from cqgen.generate.plan import plan
@@ -86,15 +84,6 @@ def test_a_text_passes_for_its_own_language_alone(tag):
     for other in TEXTS.keys() - {tag} - ({"pcm"} if tag == "en" else set()):
         with pytest.raises(ValueError, match="must be in"):
             require_written_in(read_language(tag), TEXTS[other])
-
-
-def test_the_detector_scores_as_py3langid_does():
-    detector = load_detector().result()
-    for text in [*TEXTS.values(), " ".join(TEXTS.values()), TEXTS["fr"].upper(), "Dobar dan, e\u0301 \ud83d"]:
-        assert detector.scores(text) == pytest.approx(dict(py3langid.rank(text)), rel=1e-5)
-    for text in ("", "7"):
-        scores = detector.scores(text)
-        assert max(scores, key=scores.get) == py3langid.classify(text)[0]
 
 
 @pytest.mark.parametrize("tag", ["tiv", "ja-Latn"])
