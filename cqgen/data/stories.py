@@ -25,6 +25,7 @@ STARTER = Path(__file__).parent / "starter"
 _STARTER_SETS = (
     *get_args(Split),
     "plain",
+    "contrasts",
     "voices",
     "veiled",
     "parallel",

@@ -1,6 +1,6 @@
 """What a labelled value teaches the reader: NLI pairs, each with the classes that count as right."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cqgen.domain.records import Story, Value
@@ -19,6 +19,8 @@ from cqgen.tasks.story import evidence_of
 
 _TOPIC_SHARE = 0.18
 """Of the values. Telling topics apart is quickly learnt, and each such lesson costs two rows."""
+_CONTRAST_SHARE = 0.4
+"""Of the values whose twin is `not shown`. That twin teaches only what is off the topic."""
 
 
 class Lesson(NamedTuple):
@@ -29,7 +31,14 @@ class Lesson(NamedTuple):
     """The pair of stories and the statement. Lessons that share it contrast with each other."""
 
 
-def lessons_of(story: Story, value: Value, seed: int) -> Iterator[Lesson]:
+def lessons_from(labels: Sequence[tuple[Story, Value]], seed: int) -> list[Lesson]:
+    """Return what these labels teach together."""
+    unshown = {(story.cluster, value.statement) for story, value in labels if not value.shown}
+    shares = (_CONTRAST_SHARE if (s.cluster, v.statement) in unshown else _TOPIC_SHARE for s, v in labels)
+    return [one for label, share in zip(labels, shares, strict=True) for one in _of(*label, share, seed)]
+
+
+def _of(story: Story, value: Value, topic_share: float, seed: int) -> Iterator[Lesson]:
     """Yield lessons on a value's side and grade, and sometimes on its topic against other turns.
 
     One that is `not shown` teaches only that turns of its story are off its topic.
@@ -51,6 +60,6 @@ def lessons_of(story: Story, value: Value, seed: int) -> Iterator[Lesson]:
         yield Lesson(text, on_option(value.statement, option), (right,), matter)
     taken = {turn for other in story.values if other.statement == value.statement for turn in other.evidence}
     spans = (range(start, start + len(shown)) for start in range(len(story.turns) - len(shown) + 1))
-    if (elsewhere := [span for span in spans if taken.isdisjoint(span)]) and rng.random() < _TOPIC_SHARE:
+    if (elsewhere := [span for span in spans if taken.isdisjoint(span)]) and rng.random() < topic_share:
         yield Lesson(text, on_topic(value.statement), (ENTAILMENT, CONTRADICTION), matter)
         yield Lesson(premise(story, rng.choice(elsewhere)), on_topic(value.statement), (NEUTRAL,), matter)

@@ -41,6 +41,8 @@ Verdict = dict[str, float]
 class Query:
     story: Story
     statement: str
+    cosines: Sequence[float]
+    """Each turn's similarity to the statement."""
     speaker: str | None = None
     """Whose attitude is wanted; None for everyone's."""
     taken: frozenset[int] = frozenset()
@@ -70,8 +72,11 @@ class Reader:
         the chances by that of the turns being on the statement at all. `not_shown` adds that option, which
         is the likeliest below `ON_TOPIC`, and has no chance from there on.
         """
-        queries = [Query(story, one.statement, speaker) for story, one, speaker in asked]
-        passages = [tuple(range(len(q.story.turns))) for q in queries] if whole else self.find(queries)
+        if whole:
+            passages = [tuple(range(len(story.turns))) for story, _, _ in asked]
+        else:
+            near = zip(asked, self.cosines([(story, one.statement) for story, one, _ in asked]), strict=True)
+            passages = self.find([Query(story, one.statement, c, who) for (story, one, who), c in near])
         texts = [(premise(story, p), one) for (story, one, _), p in zip(asked, passages, strict=True)]
         pairs = [(text, one.statement) for text, one in texts]
         weights = self.topics(pairs) if topic or not_shown else [1.0] * len(texts)
@@ -81,22 +86,19 @@ class Reader:
         ]
         return list(zip(passages, chances, strict=True))
 
-    def cosines(self, queries: Sequence[Query]) -> list[list[float]]:
-        """For each query, return every turn's similarity to its statement. A taken turn has none."""
-        asked = [query for query in queries if query.story.turns]
-        texts = [turn.text for query in asked for turn in query.story.turns]
-        vectors = self._finder.embed(texts + [query.statement for query in asked])
-        every = [[float(vectors[t.text] @ vectors[q.statement]) for t in q.story.turns] for q in queries]
+    def cosines(self, asked: Sequence[tuple[Story, str]]) -> list[list[float]]:
+        """For each story and statement, return every turn's similarity to the statement."""
+        texts = [text for story, about in asked for turn in story.turns for text in (turn.text, about)]
+        vectors = self._finder.embed(texts)
         return [
-            [min(cosine, 0.0) if turn in query.taken else cosine for turn, cosine in enumerate(own)]
-            for query, own in zip(queries, every, strict=True)
+            [float(vectors[turn.text] @ vectors[about]) for turn in story.turns] for story, about in asked
         ]
 
     def find(self, queries: Sequence[Query]) -> list[Passage]:
         """For each query, return the turns that bear on it most. The NLI model settles a close call."""
         found = [
-            [query.own(passage) for passage in candidates(query.story, cosines, query.speaker)]
-            for query, cosines in zip(queries, self.cosines(queries), strict=True)
+            [query.own(passage) for passage in candidates(query.story, query.cosines, query.speaker)]
+            for query in queries
         ]
         rivals = [(n, passage) for n, passages in enumerate(found) if passages[1:] for passage in passages]
         topics = self.topics([(premise(queries[n].story, p), queries[n].statement) for n, p in rivals])

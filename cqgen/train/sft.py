@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cqgen.prompts import Prompts
-from cqgen.reader.lessons import Lesson, lessons_of
+from cqgen.reader.lessons import Lesson, lessons_from
 from cqgen.store.hashing import digest
 from cqgen.tasks import DEFAULT_TASKS, trainable
 from cqgen.train.data.corpus import Corpus, answers, gather, traces
@@ -52,4 +52,4 @@ def _train_reader(job: Job, settings: SftSettings, inputs: dict[str, str]) -> Pa
 def lessons(corpus: Corpus, seed: int) -> list[Lesson]:
     """What the reader learns from these rows."""
     questions = (example.question for story in corpus.stories for example in story)
-    return [lesson for q in questions if q.value for lesson in lessons_of(q.story, q.value, seed)]
+    return lessons_from([(q.story, q.value) for q in questions if q.value], seed)

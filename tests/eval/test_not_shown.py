@@ -14,7 +14,7 @@ from cqgen.errors import InputError
 from cqgen.eval.results.regrade import regrade
 from cqgen.models import Scores
 from cqgen.prompts import Prompts
-from cqgen.reader.lessons import lessons_of
+from cqgen.reader.lessons import lessons_from
 from cqgen.reader.reader import ON_TOPIC, Reader
 from cqgen.review.items import items_by_story
 from cqgen.train.data import corpus
@@ -189,5 +189,5 @@ def test_the_reader_answers_it_below_the_checkers_threshold(topic, answer):
 
 def test_the_reader_is_taught_no_side_for_it():
     one = Story.model_validate(with_unshown(1)[0])
-    (lesson,) = lessons_of(one, one.values[-1], 0)
+    (lesson,) = lessons_from([(one, one.values[-1])], 0)
     assert (lesson.hypothesis, lesson.classes) == ("This is an issue: Absentp0 thing.", ("neutral",))

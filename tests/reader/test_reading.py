@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from cqgen.domain.records import Statement, Story, Turn, Value
 from cqgen.domain.scales import sides_of
 from cqgen.models import Scores
-from cqgen.reader.lessons import lessons_of
+from cqgen.reader.lessons import lessons_from
 from cqgen.reader.passages import candidates
 from cqgen.reader.reader import Query, Reader
 
@@ -66,13 +65,9 @@ def test_passages_are_apart_and_a_speakers_own(turns, speaker):
 
 
 def test_the_nli_model_settles_a_close_call():
-    class Finder:
-        def embed(self, texts):
-            cosines = {"t0": 0.4, "t1": 0.3, "t4": 0.35, "t5": 0.3, "It is so.": 1}
-            return {text: np.array([cosines.get(text, 0.0)]) for text in texts}
-
     model = Scripted(lambda premise, _: (0.05, 0.05, 0.9) if premise == "t4 t5" else (0.1, 0.8, 0.1))
-    assert Reader(model, Finder()).find([Query(talk("ABCACB"), "It is so.")]) == [(4, 5)]
+    query = Query(talk("ABCACB"), "It is so.", [0.4, 0.3, 0, 0, 0.35, 0.3])
+    assert Reader(model, None).find([query]) == [(4, 5)]
 
 
 @pytest.mark.parametrize("options", [FIVE, FIVE[::-1]])
@@ -114,7 +109,8 @@ def test_sides_run_from_mild_to_strong():
 def test_a_model_that_knows_its_lessons_reads_the_label(attitude):
     value = Value(statement="It is so.", options=FIVE, attitude=attitude, evidence=(1, 2))
     known = {
-        (one.premise, one.hypothesis): one.classes for one in lessons_of(talk("ABCACB", [value]), value, 0)
+        (one.premise, one.hypothesis): one.classes
+        for one in lessons_from([(talk("ABCACB", [value]), value)], 0)
     }
 
     def answer(*pair):
@@ -129,5 +125,5 @@ def test_no_speakers_evidence_is_taught_as_off_the_topic():
         Value(statement="It is so.", options=FIVE, attitude="agree", speaker=name, evidence=(turn,))
         for turn, name in enumerate("ABC")
     ]
-    taught = [one for seed in range(200) for one in lessons_of(talk("ABCAC", values), values[0], seed)]
+    taught = [one for seed in range(200) for one in lessons_from([(talk("ABCAC", values), values[0])], seed)]
     assert {one.premise for one in taught if one.classes == ("neutral",)} == {"t3", "t4"}

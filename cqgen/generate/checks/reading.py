@@ -74,8 +74,8 @@ class ReaderChecker:
         """Read each value's statement in its story."""
         queries = self._queries(asked)
         cosines = [
-            {n: cosine for n, cosine in enumerate(every) if q.speaker in (None, q.story.turns[n].speaker)}
-            for q, every in zip(queries, self._reader.cosines(queries), strict=True)
+            {n: cosine for n, cosine in enumerate(q.cosines) if q.speaker in (None, q.story.turns[n].speaker)}
+            for q in queries
         ]
         passages = self._reader.find(queries)
         texts = [premise(query.story, passage) for query, passage in zip(queries, passages, strict=True)]
@@ -90,12 +90,17 @@ class ReaderChecker:
     def _queries(self, asked: Sequence[tuple[Story, Value]]) -> list[Query]:
         """Ask for each value's statement, apart from the turns on its story's other statements."""
         stories = {story.id: story for story, _ in asked}
-        every = [Query(s, one.statement) for s in stories.values() for one in (*s.values, *s.dropped)]
+        every = [(s, one.statement) for s in stories.values() for one in (*s.values, *s.dropped)]
         cosines: dict[str, dict[str, list[float]]] = defaultdict(dict)
-        for query, own in zip(every, self._reader.cosines(every), strict=True):
-            cosines[query.story.id][query.statement] = own
+        for (story, statement), own in zip(every, self._reader.cosines(every), strict=True):
+            cosines[story.id][statement] = own
         taken = {key: taken_by_others(stories[key], own) for key, own in cosines.items()}
-        return [Query(story, v.statement, v.speaker, taken[story.id][v.statement]) for story, v in asked]
+        queries = []
+        for story, value in asked:
+            own, others = cosines[story.id][value.statement], taken[story.id][value.statement]
+            own = [min(cosine, 0.0) if turn in others else cosine for turn, cosine in enumerate(own)]
+            queries.append(Query(story, value.statement, own, value.speaker, others))
+        return queries
 
     def _topics(
         self, queries: Sequence[Query], cosines: Sequence[dict[int, float]], passages: Sequence[Passage]
