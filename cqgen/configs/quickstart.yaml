@@ -13,11 +13,14 @@ generate:
   values_per_story: 3
   words: [150, 300]
   repairs: 0
+  # All the lines fit one batch.
+  writer: {name: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", batch_size: 192}
 
 reader:
   model: nli:MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli
   sft:
     data: [generated, starter:train]
+    topic_share: 0
   eval:
     stories: starter:test
     limit: 48

@@ -17,10 +17,8 @@ from cqgen.reader.hypotheses import (
 from cqgen.store.hashing import rng_for
 from cqgen.tasks.story import evidence_of
 
-_TOPIC_SHARE = 0.18
-"""Of the values. Telling topics apart is quickly learnt, and each such lesson costs two rows."""
 _CONTRAST_SHARE = 0.4
-"""Of the values whose twin is `not shown`. That twin teaches only what is off the topic."""
+"""The `topic_share` of values whose twin is `not shown`, which teaches only what is off the topic."""
 
 
 class Lesson(NamedTuple):
@@ -31,10 +29,10 @@ class Lesson(NamedTuple):
     """The pair of stories and the statement. Lessons that share it contrast with each other."""
 
 
-def lessons_from(labels: Sequence[tuple[Story, Value]], seed: int) -> list[Lesson]:
+def lessons_from(labels: Sequence[tuple[Story, Value]], topic_share: float, seed: int) -> list[Lesson]:
     """Return what these labels teach together."""
     unshown = {(story.cluster, value.statement) for story, value in labels if not value.shown}
-    shares = (_CONTRAST_SHARE if (s.cluster, v.statement) in unshown else _TOPIC_SHARE for s, v in labels)
+    shares = (_CONTRAST_SHARE if (s.cluster, v.statement) in unshown else topic_share for s, v in labels)
     return [one for label, share in zip(labels, shares, strict=True) for one in _of(*label, share, seed)]
 
 

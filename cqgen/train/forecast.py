@@ -18,5 +18,5 @@ def forecast_training(settings: SftSettings | GrpoSettings, device: Device | Non
         return grpo_trainer.forecast(grpo.job_of(settings, Path()), settings, budget)
     job = sft.job_of(settings, Path())
     if settings.model.can("judge_entailment"):
-        return reader_trainer.forecast(settings, sft.lessons(job.corpus, settings.seed), budget)
+        return reader_trainer.forecast(settings, sft.lessons(job.corpus, settings), budget)
     return sft_trainer.forecast(job, settings, budget)

@@ -135,6 +135,9 @@ class SftSettings(TrainSettings):
     """By default every task that has traces, or `ad` with `--answers-only`."""
     both_orders: bool = True
     """With `answers_only`, ask each AD item with its scale in both directions, so that no letter pays."""
+    topic_share: float = Field(0.18, ge=0, le=1)
+    """For an `nli:` model: the share of labels that also teach their topic, at two more rows each.
+    VS, `check` and `infer` rest on those. AD does as well with none."""
 
     @model_validator(mode="before")
     @classmethod

@@ -39,7 +39,7 @@ def job_of(settings: SftSettings, out: Path) -> Job:
 
 
 def _train_reader(job: Job, settings: SftSettings, inputs: dict[str, str]) -> Path:
-    learnt, checks = (lessons(corpus, settings.seed) for corpus in (job.corpus, job.validation))
+    learnt, checks = (lessons(corpus, settings) for corpus in (job.corpus, job.validation))
 
     def train() -> None:
         from cqgen.train import reader_trainer
@@ -49,7 +49,9 @@ def _train_reader(job: Job, settings: SftSettings, inputs: dict[str, str]) -> Pa
     return carry_out(job, inputs | {"lessons": digest(learnt, checks)}, train)
 
 
-def lessons(corpus: Corpus, seed: int) -> list[Lesson]:
+def lessons(corpus: Corpus, settings: SftSettings) -> list[Lesson]:
     """What the reader learns from these rows."""
     questions = (example.question for story in corpus.stories for example in story)
-    return lessons_from([(q.story, q.value) for q in questions if q.value], seed)
+    return lessons_from(
+        [(q.story, q.value) for q in questions if q.value], settings.topic_share, settings.seed
+    )

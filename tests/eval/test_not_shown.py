@@ -189,5 +189,5 @@ def test_the_reader_answers_it_below_the_checkers_threshold(topic, answer):
 
 def test_the_reader_is_taught_no_side_for_it():
     one = Story.model_validate(with_unshown(1)[0])
-    (lesson,) = lessons_from([(one, one.values[-1])], 0)
+    (lesson,) = lessons_from([(one, one.values[-1])], 0, 0)
     assert (lesson.hypothesis, lesson.classes) == ("This is an issue: Absentp0 thing.", ("neutral",))

@@ -170,5 +170,5 @@ def test_the_built_in_adapter_is_small_and_never_saw_a_held_out_statement():
             v.statement for name in names for story in load_stories(f"starter:{name}") for v in story.values
         }
 
-    assert set(training["statements"]) == statements("train", "plain")
-    assert overlap(training["statements"], statements("validation", "test", "voices")) == []
+    assert set(training["statements"]) == statements("train", "plain", "contrasts")
+    assert overlap(training["statements"], statements("validation", "test", "voices", "veiled")) == []

@@ -110,7 +110,7 @@ def test_a_model_that_knows_its_lessons_reads_the_label(attitude):
     value = Value(statement="It is so.", options=FIVE, attitude=attitude, evidence=(1, 2))
     known = {
         (one.premise, one.hypothesis): one.classes
-        for one in lessons_from([(talk("ABCACB", [value]), value)], 0)
+        for one in lessons_from([(talk("ABCACB", [value]), value)], 0, 0)
     }
 
     def answer(*pair):
@@ -125,5 +125,19 @@ def test_no_speakers_evidence_is_taught_as_off_the_topic():
         Value(statement="It is so.", options=FIVE, attitude="agree", speaker=name, evidence=(turn,))
         for turn, name in enumerate("ABC")
     ]
-    taught = [one for seed in range(200) for one in lessons_from([(talk("ABCAC", values), values[0])], seed)]
+    taught = [
+        one for seed in range(200) for one in lessons_from([(talk("ABCAC", values), values[0])], 1, seed)
+    ]
     assert {one.premise for one in taught if one.classes == ("neutral",)} == {"t3", "t4"}
+
+
+def test_a_topic_that_one_twin_does_not_show_is_taught_on_the_other_too():
+    shown = Value(statement="It is so.", options=FIVE, attitude="agree", evidence=(0,))
+    unshown = Value(statement="It is so.", options=FIVE, attitude="not shown")
+    labels = [(talk("AB", [value]).model_copy(update={"pair": "p"}), value) for value in (shown, unshown)]
+
+    def on_topic(labels, share):
+        return sum(len(one.classes) == 2 for seed in range(100) for one in lessons_from(labels, share, seed))
+
+    assert (on_topic(labels[:1], 0), on_topic(labels[:1], 1)) == (0, 100)
+    assert 25 < on_topic(labels, 0) < 55
