@@ -1,8 +1,9 @@
 PYTHON ?= python3
 CPU_VLLM := .venv-vllm
 PEERS := .venv-peers
+READER := nli:MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli
 
-.PHONY: install quickstart quickstart-gpu test lint test-vllm test-ray test-peers benchmark
+.PHONY: install quickstart quickstart-gpu test lint test-vllm test-ray test-peers benchmark reader
 
 quickstart: install
 	.venv/bin/cqgen run --out runs/quickstart
@@ -36,6 +37,12 @@ test-peers: $(PEERS)/.installed
 
 benchmark: install $(PEERS)/.installed
 	.venv/bin/python eval/benchmark.py --peers-python $(PEERS)/bin/python --out runs/benchmark
+
+# Rebuilds builtin:reader's adapter, into runs/reader/contrasts/adapter.
+reader: install
+	.venv/bin/cqgen train sft starter:train starter:plain --model $(READER) --learning-rate 0.00025 --out runs/reader/starter
+	.venv/bin/cqgen train sft starter:contrasts --model $(READER) --adapter runs/reader/starter/adapter \
+		--learning-rate 0.0002 --out runs/reader/contrasts
 
 install: .venv/.installed
 
