@@ -28,7 +28,7 @@ from cqgen.store.runs import Run
 if TYPE_CHECKING:
     from cqgen.models.local.embedding import Embedder
 
-ON_TOPIC = 0.3
+ON_TOPIC = 0.1
 """The chance of its topic below which a passage does not bear on a statement."""
 
 Pair = tuple[str, str]

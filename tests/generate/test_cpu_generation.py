@@ -25,7 +25,7 @@ THREE = ("agree", "neither agree nor disagree", "disagree")
 FOUR = ("strongly agree", "agree", "disagree", "strongly disagree")
 
 
-FOR, TORN, AGAINST = (0.99, 0.005, 0.005), (0.05, 0.9, 0.05), (0.005, 0.005, 0.99)
+FOR, TORN, AGAINST = (0.998, 0.001, 0.001), (0.05, 0.9, 0.05), (0.001, 0.001, 0.998)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,8 @@ FOR, TORN, AGAINST = (0.99, 0.005, 0.005), (0.05, 0.9, 0.05), (0.005, 0.005, 0.9
     [
         ("agree", THREE, {}, (True, True, True, True)),
         ("disagree", THREE[::-1], {"sides": AGAINST}, (True, True, True, True)),
-        ("agree", THREE, {"topic": 0.01}, (False, True, True, False)),
+        ("agree", THREE, {"topic": 0.002}, (False, True, True, False)),
+        ("agree", THREE, {"topic": 0.05}, (True, True, True, False)),
         ("agree", THREE, {"chances": (0.4, 0.3, 0.3)}, (True, True, True, False)),
         ("agree", THREE, {"sides": AGAINST}, (True, False, True, True)),
         ("agree", THREE, {"stated": (3,)}, (True, True, False, True)),

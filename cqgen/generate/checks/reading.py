@@ -14,10 +14,13 @@ from cqgen.reader.reader import ON_TOPIC, Query, Reader
 
 @dataclass(frozen=True)
 class Rules:
-    """Chosen on `starter:validation`, for `builtin:reader` and the default finder."""
+    """Chosen on `starter:validation` and `starter:voices`, for `builtin:reader` and the default finder."""
 
-    shown: float = ON_TOPIC
-    """The chance at which a passage both bears on a statement and takes the label's side."""
+    shown: float = 0.003
+    """The chance at which a passage both bears on a statement and takes the label's side.
+    The reader doubts many a sound passage, but gives most unrelated ones less than this."""
+    on_topic: float = ON_TOPIC
+    """The chance of its topic at which the blind reading takes an attitude from a passage."""
     near: float = 0.15
     """The cosine at which a turn of the passage is cited as evidence."""
     joins: float = 0.1
@@ -28,8 +31,8 @@ class Rules:
     """The same for a passage's first turn, which often only reports what someone else thinks."""
     one_sided: float = 0.98
     """The chance of one side at which a passage contradicts a neutral label."""
-    replies: tuple[int, float] = (2, 0.5)
-    """How many turns after a passage may reply to it, and the chance of its topic that dissent needs."""
+    replies: int = 2
+    """How many turns after a passage may reply to it."""
     returns: tuple[float, float] = (0.3, 0.97)
     """The cosine, and the chance of its topic, at which a turn elsewhere comes back to the statement."""
     stated: float = 0.55
@@ -138,20 +141,23 @@ class ReaderChecker:
     ) -> list[dict[int, dict[int, float] | None]]:
         """The sides of the turns that may dissent: in the passage, in reply to it, or returning to it."""
         leanings = [leaning_of(value, value.attitude) or 0 for _, value in asked]
-        needs = {}
+        near, far = [], []
         for n, passage in enumerate(passages):
             for turn, cosine in cosines[n].items() if leanings[n] else ():
-                if passage[0] <= turn <= passage[-1] + RULES.replies[0] and turn not in queries[n].taken:
-                    needs[n, turn] = RULES.replies[1]
+                if passage[0] <= turn <= passage[-1] + RULES.replies and turn not in queries[n].taken:
+                    near.append((n, turn))
                 elif cosine >= RULES.returns[0]:
-                    needs[n, turn] = RULES.returns[1]
-        pairs = {(n, turn): _pair(queries[n], (turn,)) for n, turn in needs}
+                    far.append((n, turn))
+        pairs = {(n, turn): _pair(queries[n], (turn,)) for n, turn in near + far}
         sides = dict(zip(pairs, self._reader.sides(list(pairs.values())), strict=True))
-        opposed = [(n, turn) for (n, turn), s in sides.items() if not s or s[-leanings[n]] >= RULES.dissent]
+        opposed = [
+            (n, turn) for n, turn in far if not (s := sides[n, turn]) or s[-leanings[n]] >= RULES.dissent
+        ]
+        topics = zip(opposed, self._reader.topics([pairs[place] for place in opposed]), strict=True)
+        returning = [place for place, topic in topics if topic is None or topic >= RULES.returns[1]]
         found: list[dict[int, dict[int, float] | None]] = [{} for _ in asked]
-        for (n, turn), topic in zip(opposed, self._reader.topics([pairs[p] for p in opposed]), strict=True):
-            if topic is None or topic >= needs[n, turn]:
-                found[n][turn] = sides[n, turn]
+        for n, turn in near + returning:
+            found[n][turn] = sides[n, turn]
         return found
 
 
@@ -174,11 +180,11 @@ def judge(value: Value, reading: Reading) -> Finding:
     wanted = leaning_of(value, value.attitude) if sides else None
     own = tuple(turn for turn in reading.passage if turn in reading.cosines)
     cited = tuple(turn for turn in own if reading.cosines[turn] >= RULES.near) or own
-    cited = cited if reading.topic >= RULES.shown else ()
     shows = reading.topic * (options[value.attitude] if wanted is None else chances[wanted]) >= RULES.shown
     found = found.model_copy(
         update={"incorporated": shows and bool(cited), "shown_in": cited if shows else ()}
     )
+    cited = cited if reading.topic >= RULES.on_topic else ()
     if wanted is None:
         note = "An NLI model needs a declarative statement, and a scale from for to against."
         return found.model_copy(update={"note": note})
