@@ -14,6 +14,7 @@ from cqgen.errors import InputError
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
 from cqgen.models.local.entailment import class_numbers, load_classifier, pair_limit
+from cqgen.models.local.kernels import cpu_linear
 from cqgen.reader.lessons import Lesson
 from cqgen.train.adapters import attach
 from cqgen.train.data.schedule import in_contrast
@@ -126,6 +127,7 @@ def _plan(settings: SftSettings, batches: int) -> tuple[int, int]:
 def _student(job: Job) -> Any:
     settings, spec = job.settings, job.settings.model
     base = load_classifier(spec).to(process_state().device)
+    cpu_linear.install(base)
     # An epoch or two leaves little to overfit, and on a CPU drawing the masks is slow.
     for module in base.modules():
         if isinstance(module, torch.nn.Dropout):

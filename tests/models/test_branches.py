@@ -1,5 +1,6 @@
 """Inference on prefix trees gives each prompt its own result, and computes no token twice."""
 
+from copy import deepcopy
 from functools import cache
 
 import pytest
@@ -88,6 +89,20 @@ def test_linear_layers_skip_the_slots_that_no_reply_takes():
     tokens = iter([9, None])
     Branches(model).write([[[5, 6], [5, 7]], [[8]]], lambda live, _: [next(tokens)] * len(live))
     assert computed[-1] == [[True, True], [True, False]]
+
+
+@pytest.mark.parametrize("length", [2, 40, 400])
+def test_linear_layers_give_torchs_own_results_and_gradients(length):
+    stock = toy("llama").requires_grad_(False)
+    stock.model.layers[0].mlp.requires_grad_(True)
+    fast = deepcopy(stock)
+    cpu_linear.install(fast)
+    ids = torch.arange(length)[None] % 50
+    with torch.enable_grad():
+        losses = [model(ids, labels=ids).loss for model in (stock, fast)]
+        sum(losses).backward()
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(model.model.layers[0].mlp.up_proj.weight.grad for model in (stock, fast)))
 
 
 def test_requests_are_grouped_by_the_story_that_they_open_with():

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cqgen.console import progress
 from cqgen.models.cache import Cache
 from cqgen.models.local import runtime
+from cqgen.models.local.kernels import cpu_linear
 from cqgen.models.spec import ModelSpec
 from cqgen.store.hashing import digest
 
@@ -54,4 +55,5 @@ class Embedder:
         from transformers import AutoModel
 
         model = runtime.load_weights(AutoModel, self._spec).to(runtime.device()).eval()
+        cpu_linear.install(model)
         return runtime.load_tokenizer(self._spec), model

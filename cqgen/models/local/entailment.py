@@ -10,6 +10,7 @@ from cqgen.errors import InputError
 from cqgen.models.interface import Reply, Request, Scores, Scoring
 from cqgen.models.local import runtime
 from cqgen.models.local.adapters import check_adapter
+from cqgen.models.local.kernels import cpu_linear
 from cqgen.models.private.deberta import skip_unread
 from cqgen.models.spec import ModelSpec
 
@@ -61,7 +62,8 @@ class EntailmentBackend(runtime.LazyBackend):
             # Merging is faster, but half precision would round a small update away.
             if model.dtype == torch.float32 and model.active_peft_config.peft_type == "LORA":
                 model = model.merge_and_unload()
-        return model.to(runtime.device()).eval()
+        cpu_linear.install(model.to(runtime.device()))
+        return model.eval()
 
 
 def load_classifier(spec: ModelSpec) -> Any:

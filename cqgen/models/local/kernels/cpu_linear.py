@@ -1,5 +1,6 @@
-"""Linear layers where a CPU decodes a batch. They skip padding, and on few rows use the faster oneDNN."""
+"""Linear layers for a CPU. They can skip padding, and use oneDNN where it is faster than torch's default."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,12 +9,13 @@ from typing import Any
 
 import torch
 
-_FEW_ROWS = range(4, 257)
+_ONEDNN_ROWS = range(4, sys.maxsize if torch.backends.cpu.get_cpu_capability() == "AVX512" else 257)
+"""The default, MKL, is slow on few rows, and on AMD's AVX-512 cores half as fast on any number."""
 _TAKEN: ContextVar[torch.Tensor | None] = ContextVar("taken", default=None)
 
 
 def install(model: Any) -> None:
-    """For inference. A model that is not in float32 on an x86 CPU is left alone."""
+    """A model that is not in float32 on an x86 CPU is left alone."""
     fits = model.device.type == "cpu" and model.dtype == torch.float32
     if fits and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available():
         for module in model.modules():
@@ -40,6 +42,7 @@ def _forward(layer: Any, states: torch.Tensor) -> torch.Tensor:
 
 
 def _product(layer: Any, states: torch.Tensor) -> torch.Tensor:
-    if torch.is_grad_enabled() or states.numel() // layer.in_features not in _FEW_ROWS:
+    learns = torch.is_grad_enabled() and layer.weight.requires_grad
+    if learns or states.numel() // layer.in_features not in _ONEDNN_ROWS:
         return torch.nn.functional.linear(states, layer.weight, layer.bias)
     return torch.nn.functional.linear(states.to_mkldnn(), layer.weight, layer.bias).to_dense()
