@@ -16,8 +16,11 @@ from cqgen.domain.records import Story
 ENTAILMENT, NEUTRAL, CONTRADICTION = CLASSES = ("entailment", "neutral", "contradiction")
 CLASS_OF = {1: ENTAILMENT, 0: NEUTRAL, -1: CONTRADICTION}
 """By leaning."""
-ANECDOTE = "The speaker mentions something that happened to a particular person."
-"""Tells a story on a topic from an opinion on it. The reader is not trained on this one."""
+ANECDOTES = (
+    "The speaker mentions something that happened to a particular person.",
+    "This is a story from the speaker's own life.",
+)
+"""These tell a story on a topic from an opinion on it. The reader is not trained on them."""
 
 
 def premise(story: Story, turns: Iterable[int]) -> str:

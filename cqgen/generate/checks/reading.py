@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cqgen.domain.records import Statement, Story, Value
 from cqgen.domain.scales import leaning_of, sides_of
 from cqgen.generate.checks.findings import Finding, Findings, with_overlap
-from cqgen.reader.hypotheses import ANECDOTE, premise
+from cqgen.reader.hypotheses import ANECDOTES, premise
 from cqgen.reader.passages import Passage, taken_by_others
 from cqgen.reader.reader import ON_TOPIC, Query, Reader
 
@@ -37,8 +37,9 @@ class Rules:
     """The cosine, and the chance of its topic, at which a turn elsewhere comes back to the statement."""
     stated: float = 0.55
     """The cosine at which a turn is a paraphrase of the statement."""
-    anecdote: float = 0.6
-    """The chance of being about a particular event at which such a turn is none after all."""
+    anecdote: float = 0.02
+    """The chance of being about a particular event at which such a turn is none after all.
+    A bare opinion gets about 0.001."""
     sure: float = 0.8
     """The chance of the likeliest option below which the reader cannot tell."""
 
@@ -127,9 +128,9 @@ class ReaderChecker:
             {turn: story.turns[turn].text for turn, cosine in own.items() if cosine >= RULES.stated}
             for story, own in zip(stories, cosines, strict=True)
         ]
-        texts = [text for turns in close for text in turns.values()]
-        judged = zip(texts, self._reader.sides([(text, ANECDOTE) for text in texts]), strict=True)
-        anecdotes = {text for text, chances in judged if chances and chances[1] >= RULES.anecdote}
+        pairs = [(text, claim) for turns in close for text in turns.values() for claim in ANECDOTES]
+        judged = zip(pairs, self._reader.sides(pairs), strict=True)
+        anecdotes = {text for (text, _), chances in judged if chances and chances[1] >= RULES.anecdote}
         return [tuple(turn for turn, text in turns.items() if text not in anecdotes) for turns in close]
 
     def _turn_by_turn(
