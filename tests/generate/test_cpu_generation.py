@@ -76,6 +76,7 @@ def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
         "opposed": "I was furious when they closed the square to traffic. I drive there every day.",
         "stated": "Nobody ought to be allowed to drive their own vehicle downtown.",
         "absent": "My sourdough finally rose this morning.",
+        "told": "I left my car outside the city centre and walked in. Streets with no cars were a joy.",
     }
     stories = [
         Story(
@@ -88,11 +89,12 @@ def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
     write_rows(tmp_path / "stories.jsonl", stories)
     found = check(CheckSettings(stories=str(tmp_path / "stories.jsonl")), tmp_path / "run")
     assert found["check"]["calibration"], "the shipped rates are of another adapter, finder or set of rules"
-    opposed, stated, absent = (story.values[0] for story in load_stories(str(tmp_path / "run")))
+    opposed, stated, absent, told = (story.values[0] for story in load_stories(str(tmp_path / "run")))
     assert stated.evidence == (1,) and stated.checks.incorporated
     assert opposed.checks.consistent is False and opposed.checks.recovered is False
     assert stated.checks.recovered and stated.checks.implicit is False
     assert absent.checks.incorporated is False
+    assert told.checks.incorporated and told.checks.implicit
 
 
 @pytest.mark.parametrize(
