@@ -59,7 +59,7 @@ class Lines:
         grades = sides_of(value).get(leaning, [])
         strong = value.attitude == grades[-1] if len(grades) > 1 else None
         fields = {"statement": statement, "leaning": leaning, "strong": strong}
-        shown = {"leaning": leaning, "strong": None}
+        shown = {"leaning": leaning, "strong": strong or None}
         return [
             self._request(f"{key}/{n}", step, "line", shown, **fields)
             for n in range(self._settings.candidates)
