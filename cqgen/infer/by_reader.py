@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from cqgen.domain.records import Statement
+from cqgen.domain.scales import neutral_of
 from cqgen.infer.finder import Finder, pair_scores, passage_of
 from cqgen.infer.items import Conversation, Item
 from cqgen.reader.hypotheses import premise
@@ -18,7 +20,10 @@ _GROUP, _SPEAKER = 0.15, 0.11
 """The score of a pair of turns below which the statement is not shown."""
 _OWN_WORDS = 0.05
 """A speaker's turn that is less near than this has only its neighbours' topic, and may be on another."""
-THRESHOLDS = (_GROUP, _SPEAKER, _OWN_WORDS, ON_TOPIC)
+_NEUTRAL_WEIGHT = 1 / 30
+"""The reader takes a bare reason for a neutral view, though far less surely than it does a torn one.
+This was chosen on `starter:validation`, `starter:voices` and ArgKP rows that the docs do not report."""
+THRESHOLDS = (_GROUP, _SPEAKER, _OWN_WORDS, ON_TOPIC, _NEUTRAL_WEIGHT)
 _SMALLEST_PIECE = 50
 
 
@@ -50,7 +55,7 @@ class ByReader:
         for (item, passage, _, _), chances in zip(found.values(), attitudes, strict=True):
             conversation = item.conversation
             if chances:
-                attitude = max(chances, key=chances.__getitem__)
+                attitude = _chosen(item.statement, chances)
                 yield item.answered(attitude, chances[attitude], conversation.turns_of(passage))
             elif conversation.size > _SMALLEST_PIECE:
                 halved = smaller.setdefault(conversation, replace(conversation, size=conversation.size // 2))
@@ -74,3 +79,8 @@ class ByReader:
                 in_doubt = bool(item.speaker and near[passage[0]] < _OWN_WORDS)
                 found[item.id] = _Found(item, passage, premise(story, passage), in_doubt)
         return found
+
+
+def _chosen(statement: Statement, chances: dict[str, float]) -> str:
+    neutral = neutral_of(statement)
+    return max(chances, key=lambda option: chances[option] * (_NEUTRAL_WEIGHT if option == neutral else 1))

@@ -5,9 +5,9 @@ from cqgen.models.spec import FINDER, READER, ModelSpec
 
 NO_FINDING = "These are a model's readings of a text, and no finding about a person."
 MEASURED = (
-    "On the model-written stories of starter:test, builtin:reader read 70% of the shown three-way "
+    "On the model-written stories of starter:test, builtin:reader read 69% of the shown three-way "
     "attitudes rightly, and left 93% of the statements that were not shown alone. On arguments that "
-    "people wrote and labelled (ArgKP), the figures were 86% and 99%. It reads English only, and "
+    "people wrote and labelled (ArgKP), the figures were 83% and 99%. It reads English only, and "
     "its error on your conversations may differ."
 )
 """What eval/inference.py gives. docs/inferring.md has the same figures, with their intervals."""

@@ -222,6 +222,13 @@ def test_the_command_and_its_report(tmp_path, capsys):
     assert (tmp_path / "cli" / "report.html").read_text() == page
 
 
+@pytest.mark.parametrize(("chances", "chosen"), [((0.09, 0.9, 0.01), 0), ((0.005, 0.99, 0.005), 1)])
+def test_only_a_sure_reading_is_neutral(chances, chosen):
+    options = ("agree", "neither agree nor disagree", "disagree")
+    statement = api.Statement(statement=ROOF, options=options)
+    assert by_reader._chosen(statement, dict(zip(options, chances, strict=True))) == options[chosen]
+
+
 def test_a_reader_refuses_the_settings_of_a_prompt():
     with pytest.raises(ValueError, match="leave out mode"):
         api.InferSettings(conversations="c", values="v", mode="reason")
