@@ -1,6 +1,7 @@
 """What the in-process backends and the trainers share: the device, and the identity of weights."""
 
 import gc
+import logging
 import os
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +16,8 @@ from cqgen.store.hashing import digest, file_digest
 from cqgen.store.storage import read_json
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# PEFT imports bitsandbytes, which on some CPUs then asks for a package that no run needs.
+logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
 
 MERGE = "merge.json"
 _MODEL_FILES = (".json", ".safetensors", ".jinja", ".model", ".txt", ".py")
@@ -76,9 +79,9 @@ def load_weights(loader: Any, spec: ModelSpec, **options: Any) -> Any:
     """Load through an auto class with its `options`, from safetensors alone: a pickle can run code."""
     import torch
     from safetensors import SafetensorError
-    from transformers.utils import logging
+    from transformers.utils.logging import disable_progress_bar
 
-    logging.disable_progress_bar()
+    disable_progress_bar()
     if device() == "cpu":
         cpu.keep_freed_memory()
     options |= {"dtype": getattr(torch, dtype_name(spec)), **hub_arguments(spec)}
