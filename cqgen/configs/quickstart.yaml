@@ -13,8 +13,8 @@ generate:
   values_per_story: 3
   words: [150, 300]
   repairs: 0
-  # All the lines fit one batch.
-  writer: {name: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", batch_size: 192}
+  # The lines then take two batches. One would need up to 14 GiB.
+  writer: {name: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", batch_size: 96}
 
 reader:
   model: nli:MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli
