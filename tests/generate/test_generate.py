@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 from functools import partial
 from itertools import count
@@ -271,6 +272,8 @@ def test_the_turn_writer_never_passes_english_off_as_another_language(tmp_path):
 def test_a_dry_run_counts_the_checks_on_each_candidate_line(tmp_path):
     def answer(body):
         asked = prompt_of(body)
+        if topic := re.findall("Topic: (.*)", asked):
+            return f"{topic[-1]} Well?"
         return crew()(body) if asked.startswith("Conversation") else f"Says: line {body['seed']}."
 
     with serve(answer) as server:

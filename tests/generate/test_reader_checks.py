@@ -34,7 +34,7 @@ class Nli:
             for question in scoring.questions:
                 if question.text.startswith("This is an issue"):
                     on = question.text.split()[-1] in words
-                    chances = (0.998, 0.001, 0.001) if on else (0.01, 0.98, 0.01)
+                    chances = (0.998, 0.001, 0.001) if on else (0.001, 0.998, 0.001)
                 else:
                     sides = {"yes": (0.98, 0.01, 0.01), "no": (0.01, 0.02, 0.97), "No": (0.001, 0.001, 0.998)}
                     chances = next((sides[word] for word in words if word in sides), (0.01, 0.98, 0.01))
@@ -68,7 +68,7 @@ def test_a_statement_is_not_shown_by_the_talk_on_a_like_one():
     ("lines", "against"),
     [
         (["cats .4 yes", "cats .4", "-", "cats no", "-"], (3,)),
-        (["cats .4 yes", "cats .4", "-", "no", "-"], ()),
+        (["cats .4 yes", "cats .4", "-", "no", "-"], (3,)),
         (["cats .4 yes", "cats .4", "-", "-", "cats no"], ()),
         (["cats .4 yes", "cats .4", "-", "-", "-", "cats .3 no"], (5,)),
         (["cats .4 no", "cats .4 yes"], ()),

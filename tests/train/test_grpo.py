@@ -228,6 +228,6 @@ def test_the_checkpoint_with_the_best_validation_reward_is_kept(grpo, tmp_path, 
 def test_what_a_colocated_engine_sets_does_not_reach_later_stages(monkeypatch):
     monkeypatch.setenv("MASTER_PORT", "1")
     before = dict(os.environ)
-    with colocated.environment():
+    with colocated.environment(SimpleNamespace(use_vllm=False)):
         os.environ.update(VLLM_ENABLE_V1_MULTIPROCESSING="0", WORLD_SIZE="1", MASTER_PORT="2")
     assert dict(os.environ) == before

@@ -1,6 +1,8 @@
-"""Stopping a vLLM engine and noticing its death. `vllm.LLM` has no public way to do either."""
+"""What `vllm.LLM` has no public way to do: stop, tell of its death, or take new weights on a CPU."""
 
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest.mock import patch
 
 
 def shut_down(llm: Any) -> None:
@@ -15,6 +17,16 @@ def shut_down_colocated(trainer: Any) -> None:
     shut_down(trainer.vllm_generation.llm)
     del trainer.vllm_generation
     cleanup_dist_env_and_memory()
+
+
+def updatable_weights() -> AbstractContextManager[Any]:
+    """For an engine built in this process. On AVX-512, vLLM would pack its weights beyond TRL's reach."""
+    import torch
+
+    def plain(layer: Any, remove_weight: bool) -> None:
+        layer.cpu_linear = torch.nn.functional.linear
+
+    return patch("vllm.model_executor.layers.utils.dispatch_cpu_unquantized_gemm", plain)
 
 
 def engine_dead_error() -> type[Exception]:

@@ -1,18 +1,21 @@
-"""Cleaning up after the vLLM engine that TRL starts inside the training process."""
+"""Setting up for, and cleaning up after, the vLLM engine that TRL starts inside the training process."""
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest.mock import patch
 
 from cqgen.models.local.vllm import quiet_variables
-from cqgen.models.private.vllm import shut_down_colocated
+from cqgen.models.private.vllm import shut_down_colocated, updatable_weights
 
 
-def environment() -> AbstractContextManager[Any]:
+@contextmanager
+def environment(args: Any) -> Iterator[None]:
     """Quieten vLLM, and restore the variables afterwards: a later stage would take TRL's for a launcher's."""
-    return patch.dict(os.environ, quiet_variables())
+    on_cpu = args.use_vllm and args.vllm_mode == "colocate" and args.device.type == "cpu"
+    with patch.dict(os.environ, quiet_variables()), updatable_weights() if on_cpu else nullcontext():
+        yield
 
 
 @contextmanager

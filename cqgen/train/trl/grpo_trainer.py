@@ -154,7 +154,7 @@ def train(job: Job, settings: GrpoSettings) -> None:
     def numbered(numbers: Sequence[int]) -> Any:
         return Dataset.from_dict({"prompt": [str(number) for number in numbers]})
 
-    with colocated.environment():
+    with colocated.environment(args):
         trainer = loop.construct(
             StoryTrainer,
             rows=[*rows, *checks],
