@@ -76,7 +76,7 @@ def test_the_default_checker_finds_the_turn_and_its_side(tmp_path):
         "opposed": "I was furious when they closed the square to traffic. I drive there every day.",
         "stated": "Nobody ought to be allowed to drive their own vehicle downtown.",
         "absent": "My sourdough finally rose this morning.",
-        "told": "I left my car outside the city centre and walked in. Streets with no cars were a joy.",
+        "told": "I lived in a city that banned private cars from its centre, and I loved it.",
     }
     stories = [
         Story(
