@@ -12,7 +12,7 @@ generate:
   stories: 6
   values_per_story: 3
   words: [150, 300]
-  repairs: 0
+  repairs: 1
   # The lines then take two batches. One would need up to 14 GiB.
   writer: {name: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", batch_size: 96}
 

@@ -27,6 +27,7 @@ _STARTER_SETS = (
     "plain",
     "contrasts",
     "voices",
+    "calibration",
     "veiled",
     "parallel",
     *(f"cue-{s}" for s in get_args(Split)),

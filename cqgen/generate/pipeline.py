@@ -24,7 +24,8 @@ from cqgen.generate.writers.interface import Writer
 from cqgen.generate.writers.turns import TurnWriter
 from cqgen.generate.writers.veiled import VeiledWriter
 from cqgen.generate.writers.whole import WholeWriter
-from cqgen.models import Model, open_model
+from cqgen.models import Model, ModelSpec, open_model
+from cqgen.models.local import runtime
 from cqgen.models.scale_out.cluster import Cluster, open_cluster
 from cqgen.prompts import Prompts
 from cqgen.report.render.html import write_report
@@ -105,7 +106,9 @@ def _write_missing(
     origin = f"model-written by {settings.writer.target}, model-labelled by {settings.checker.target}"
     size = _CHUNK * (cluster.placement.workers if cluster else 1)
     with (
-        open_model(settings.writer, run, "writer", settings.seed, cluster) as model,
+        open_model(
+            settings.writer if cluster else _sampling(settings, run), run, "writer", settings.seed, cluster
+        ) as model,
         open_checker(settings, run, prompts, cluster) as checker,
         closing(Namer(run, stories)) as namer,
     ):
@@ -126,6 +129,16 @@ def _write_missing(
 
         named = with_names(left, model, prompts, settings.seed)
         in_chunks(named, write, save, [settings.writer, settings.checker], size)
+
+
+def _sampling(settings: GenerateSettings, run: Run) -> ModelSpec:
+    """The writer, in bfloat16 where it is faster for single lines. A run keeps the dtype that it began in."""
+    spec = settings.writer
+    if settings.method != "turns" or not spec.can("load_weights") or spec.dtype != "auto":
+        return spec
+    begun = run.manifest.models.get("writer", {}).get("dtype")
+    dtype = begun or ("bfloat16" if runtime.bfloat16_is_faster(spec) else "auto")
+    return spec.model_copy(update={"dtype": dtype})
 
 
 def _writer(model: Model, checker: Checker, prompts: Prompts, settings: GenerateSettings) -> Writer:

@@ -52,7 +52,7 @@ class CheckSettings(CheckerSettings):
 class CalibrateSettings(CheckerSettings):
     votes: Annotated[PositiveInt, Flag()] = 1
     """Votes on each check."""
-    stories: Annotated[tuple[str, ...], OneOrMore, Flag(), Free()] = ("starter:validation", "starter:test")
+    stories: Annotated[tuple[str, ...], OneOrMore, Flag(), Free()] = ("starter:calibration",)
     """Sound twins with evidence turns, to plant defects in."""
     defects: Annotated[PositiveInt, Flag()] = 40
     """How many of each kind to plant."""

@@ -75,6 +75,8 @@ def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: 
     size, steps = _plan(settings, len(batches))
     own = {"per_device_train_batch_size": size, "warmup_steps": steps // 25, "label_names": ["labels"]}
     own |= arguments.EVERY_EPOCH if checks else {}
+    # Only the products are rounded: the weights, and so the adapter, stay in float32.
+    own |= {"bf16": True} if runtime.bfloat16_is_faster(settings.model) else {}
     trainer = loop.construct(
         ReaderTrainer,
         model=model,
@@ -127,7 +129,8 @@ def _plan(settings: SftSettings, batches: int) -> tuple[int, int]:
 def _student(job: Job) -> Any:
     settings, spec = job.settings, job.settings.model
     base = load_classifier(spec).to(process_state().device)
-    cpu_linear.install(base)
+    if not runtime.bfloat16_is_faster(spec):
+        cpu_linear.install(base)
     # An epoch or two leaves little to overfit, and on a CPU drawing the masks is slow.
     for module in base.modules():
         if isinstance(module, torch.nn.Dropout):

@@ -36,7 +36,7 @@ class Nli:
                     on = question.text.split()[-1] in words
                     chances = (0.998, 0.001, 0.001) if on else (0.001, 0.998, 0.001)
                 else:
-                    sides = {"yes": (0.98, 0.01, 0.01), "no": (0.01, 0.02, 0.97), "No": (0.001, 0.001, 0.998)}
+                    sides = {"yes": (0.98, 0.01, 0.01), "no": (0.01, 0.01, 0.98), "No": (0.001, 0.001, 0.998)}
                     chances = next((sides[word] for word in words if word in sides), (0.01, 0.98, 0.01))
                 yield Scores(question.id, [math.log(chance) for chance in chances])
 

@@ -125,7 +125,7 @@ def test_generation_keeps_its_workers_from_wave_to_wave(both, tmp_path, tiny_mod
         "values_per_story": 1,
         "words": [40, 80],
         "candidates": 2,
-        "repairs": 0,
+        "repairs": 1,
         "votes": 1,
     }
     with serve(crew()) as server:

@@ -38,7 +38,7 @@ def calibrate(settings: CalibrateSettings, out: Path) -> dict[str, Any]:
     if known := trained_on(settings, (value.statement for story in stories for value in story.values)):
         raise InputError(
             f"the checker was trained on {len(known)} of these stories' statements, such as {known[0]!r}, so "
-            "its rates would flatter. Calibrate on others, such as starter:test."
+            "its rates would flatter. Calibrate on others, such as starter:calibration."
         )
     chosen = sites(stories, settings.defects, settings.seed)
     if lacking := [kind for kind in CAUGHT_BY if all(site.kind != kind for site in chosen)]:
@@ -170,7 +170,7 @@ def _outright_lines(
         shipped = {(row["statement"], row["attitude"], "en"): row["line"] for row in read_rows(OUTRIGHT)}
         keys = {site.id: (site.value.statement, site.value.attitude, site.story.language) for site in chosen}
         if any(key not in shipped for key in keys.values()):
-            raise InputError("calibrating on stories other than the default needs --writer MODEL.")
+            raise InputError("calibrating on stories other than the starter's needs --writer MODEL.")
         return {site: shipped[key] for site, key in keys.items()}
     requests = [outright_request(site, prompts) for site in chosen]
     with open_model(settings.writer, run, "writer", settings.seed) as writer:

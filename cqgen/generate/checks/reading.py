@@ -25,9 +25,9 @@ class Rules:
     """The cosine at which a turn of the passage is cited as evidence."""
     joins: float = 0.1
     """The cosine at which one speaker's turn may take its topic from the turns beside it."""
-    dissent: float = 0.95
+    dissent: float = 0.975
     """The chance of the opposite side at which a turn contradicts a label."""
-    opening: float = 0.99
+    opening: float = 0.997
     """The same for a passage's first turn, which often only reports what someone else thinks."""
     one_sided: float = 0.98
     """The chance of one side at which a passage contradicts a neutral label."""
@@ -35,7 +35,7 @@ class Rules:
     """How many turns after a passage may reply to it."""
     returns: tuple[float, float] = (0.3, 0.97)
     """The cosine, and the chance of its topic, at which a turn elsewhere comes back to the statement."""
-    stated: float = 0.55
+    stated: float = 0.52
     """The cosine at which a turn is a paraphrase of the statement."""
     anecdote: float = 0.02
     """The chance of being about a particular event at which such a turn is none after all.

@@ -46,6 +46,18 @@ def dtype_name(spec: ModelSpec) -> str:
     return "float32" if half in erasing else half
 
 
+def bfloat16_is_faster(spec: ModelSpec) -> bool:
+    """Whether `dtype` is left open, on a CPU with bfloat16 instructions. They are over twice as fast.
+
+    It is for work that rounding does no harm to, such as sampling. Scores stay in float32.
+    """
+    import torch
+
+    if spec.dtype != "auto" or device() != "cpu" or "bfloat16" in erasing_dtypes(spec):
+        return False
+    return bool(torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def erasing_dtypes(spec: ModelSpec) -> list[str]:
     """Return the dtypes that would round away the update that `cqgen train merge` put into a folder."""
     path = Path(spec.target) / MERGE
@@ -83,6 +95,8 @@ def load_weights(loader: Any, spec: ModelSpec, **options: Any) -> Any:
 
     disable_progress_bar()
     if device() == "cpu":
+        # What another model's batches left free is in pieces that weights fit badly.
+        cpu.return_freed_memory()
         cpu.keep_freed_memory()
     options |= {"dtype": getattr(torch, dtype_name(spec)), **hub_arguments(spec)}
     try:

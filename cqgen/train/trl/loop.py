@@ -173,6 +173,7 @@ def _recipe(job: Job, trainer: Any) -> dict[str, Any]:
         "per_device_train_batch_size": args.per_device_train_batch_size,
         "gradient_accumulation_steps": args.gradient_accumulation_steps,
         "gradient_checkpointing": args.gradient_checkpointing,
+        "bf16": args.bf16,
         "seed": args.seed,
         "excerpts": job.settings.excerpts,
         "quantize": job.settings.quantize,
