@@ -26,7 +26,7 @@ def warn(message: str) -> None:
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Show a bar, and yield the function that advances it."""
-    shared = _display.get()
+    shared = _display.get() if total else None
     with nullcontext(shared) if shared else _bars(disable=not total) as bars:
         if known := next((task for task in bars.tasks if task.description == description), None):
             bars.update(known.id, total=(known.total or 0) + total)

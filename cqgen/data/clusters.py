@@ -14,9 +14,10 @@ from cqgen.domain.records import Story
 from cqgen.domain.text import statement_key
 
 
-def with_clusters(rows: Sequence[Row], stories: Sequence[Story]) -> list[Story]:
+def with_clusters(rows: Sequence[Row], stories: Sequence[Story], quiet: bool = False) -> list[Story]:
     """Return the stories, with copies and `parallel` versions in one cluster. `rows` say where each was read.
 
+    `quiet` leaves out the notes on copies and large pairs.
     Raises InputError for a repeated id, a pair that is no set of twins, or versions in different splits.
     """
     row_of: dict[str, Row] = {}
@@ -33,8 +34,20 @@ def with_clusters(rows: Sequence[Row], stories: Sequence[Story]) -> list[Story]:
                 f"give all with the parallel {story.parallel!r} the same"
             )
     pairs = map_reduce(stories, lambda story: story.twins)
-    _check_large_pairs([members for members in pairs.values() if len(members) > 2], row_of)
-    return linked(stories, _copies(stories, row_of))
+    large, copies = [members for members in pairs.values() if len(members) > 2], _copies(stories)
+    _check_large_pairs(large, row_of)
+    if large and not quiet:
+        note(
+            f"{row_of[large[0][0].id].source}: {len(large)} pairs hold more than two stories, each with its "
+            "own attitude; twin accuracy needs all of a pair's stories right"
+        )
+    if copies and not quiet:
+        copy, original = copies[0]
+        note(
+            f"{row_of[copy.id].source}: {len(copies)} stories repeat the turns of another, as {copy.id!r} "
+            f"does those of {original.id!r}; each is one cluster with its original"
+        )
+    return linked(stories, copies)
 
 
 def _check_large_pairs(pairs: Sequence[Sequence[Story]], row_of: Mapping[str, Row]) -> None:
@@ -55,14 +68,9 @@ def _check_large_pairs(pairs: Sequence[Sequence[Story]], row_of: Mapping[str, Ro
                 f"{first.place if first.source == third.source else first.where}; keep two twins, or give "
                 "each story another attitude to the same statements"
             )
-    if pairs:
-        note(
-            f"{row_of[pairs[0][0].id].source}: {len(pairs)} pairs hold more than two stories, each with its "
-            "own attitude; twin accuracy needs all of a pair's stories right"
-        )
 
 
-def _copies(stories: Sequence[Story], row_of: Mapping[str, Row]) -> list[tuple[Story, Story]]:
+def _copies(stories: Sequence[Story]) -> list[tuple[Story, Story]]:
     """Each story that repeats the turns of one in another pair, with that one."""
     firsts: dict[str, Story] = {}
     copies = []
@@ -70,10 +78,4 @@ def _copies(stories: Sequence[Story], row_of: Mapping[str, Row]) -> list[tuple[S
         text = "".join("".join(f"{turn.speaker}:{turn.text}" for turn in story.turns).casefold().split())
         if (first := firsts.setdefault(text, story)).twins != story.twins:
             copies.append((story, first))
-    if copies:
-        copy, first = copies[0]
-        note(
-            f"{row_of[copy.id].source}: {len(copies)} stories repeat the turns of another, as {copy.id!r} "
-            f"does those of {first.id!r}; each is one cluster with its original"
-        )
     return copies

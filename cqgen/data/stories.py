@@ -51,7 +51,8 @@ def load_stories(source: str) -> list[Story]:
         stories.append(_story(row))
         row.cells.clear()  # Or a large set would be in memory twice.
     _report_oddities(rows, stories)
-    return with_clusters(rows, stories)
+    # A user can mend nothing in a set that ships with cqgen.
+    return with_clusters(rows, stories, quiet=bool(_starter_split(source)))
 
 
 def load_together(sources: Sequence[str]) -> list[Story]:
@@ -60,7 +61,8 @@ def load_together(sources: Sequence[str]) -> list[Story]:
     stories = [story for _, story in loaded]
     if len(sources) == 1:
         return stories
-    return with_clusters([Row(source, f"story {story.id!r}", {}) for source, story in loaded], stories)
+    rows = [Row(source, f"story {story.id!r}", {}) for source, story in loaded]
+    return with_clusters(rows, stories, quiet=all(map(_starter_split, sources)))
 
 
 def _story_rows(source: str) -> list[Row]:

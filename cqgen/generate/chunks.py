@@ -36,4 +36,5 @@ def in_chunks(
     # Each wave through batch files is a wait, so those runs take all their items at once.
     size = max([size, *served, *(len(items) for model in models if model.can("answer_later"))])
     for chunk in chunked(items, size):
-        save(work(chunk))
+        with one_display():
+            save(work(chunk))

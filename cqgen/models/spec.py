@@ -38,7 +38,8 @@ class ModelSpec(Settings):
     revision: str | None = None
     """A hub revision. For a server, any label, under which runs [share replies](models.md#cache)."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """In process: `auto` is half precision on CUDA, unless that would erase a merged update, else float32."""
+    """In process: `auto` is half precision on CUDA, unless that would erase a merged update, else float32.
+    On a CPU with bfloat16 instructions, it lets the turn writer and a reader's training use them."""
     trust_remote_code: bool = False
     """In process: run the model's own Python. Weights load from safetensors only."""
     chat_template_kwargs: dict[str, Any] = Field(default_factory=lambda: dict(_NO_THINKING))

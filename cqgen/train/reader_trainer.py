@@ -87,6 +87,8 @@ def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: 
     )
     # The loss is a mean over one batch, which Trainer must divide by the batches of a step.
     trainer.model_accepts_loss_kwargs = False
+    if not trainer.args.bf16:
+        cpu_linear.install(model)
     result = loop.fit(job, trainer)
     metrics = {
         "stories": len(job.corpus.stories),
@@ -129,8 +131,6 @@ def _plan(settings: SftSettings, batches: int) -> tuple[int, int]:
 def _student(job: Job) -> Any:
     settings, spec = job.settings, job.settings.model
     base = load_classifier(spec).to(process_state().device)
-    if not runtime.bfloat16_is_faster(spec):
-        cpu_linear.install(base)
     # An epoch or two leaves little to overfit, and on a CPU drawing the masks is slow.
     for module in base.modules():
         if isinstance(module, torch.nn.Dropout):

@@ -6,7 +6,7 @@ from itertools import combinations
 import pytest
 
 from cqgen.data.splits import overlap
-from cqgen.data.stories import load_stories, load_traces
+from cqgen.data.stories import load_stories, load_together, load_traces
 from cqgen.domain.scales import side_of
 from cqgen.domain.text import longest_shared_run, word_count
 from cqgen.prompts import Prompts
@@ -65,7 +65,13 @@ def test_every_trace_answers_todays_prompt(with_answers):
 
 @pytest.mark.parametrize(
     ("trained", "held_out"),
-    [("plain", "validation"), ("plain", "test"), ("train", "voices"), ("cue-train", "cue-test")],
+    [
+        ("plain", "validation"),
+        ("plain", "test"),
+        ("train", "voices"),
+        ("cue-train", "cue-test"),
+        ("validation", "calibration"),
+    ],
 )
 def test_the_small_sets_keep_held_out_statements_apart(trained, held_out):
     sets = (
@@ -97,10 +103,15 @@ def test_the_parallel_set_has_every_plan_in_four_languages():
     assert all(sorted(found) == ["en", "es", "hi", "ja"] for found in languages.values())
 
 
-@pytest.mark.parametrize("name", ["veiled", "parallel"])
+@pytest.mark.parametrize("name", ["veiled", "parallel", "calibration"])
 def test_the_probe_sets_hold_no_training_statement(name):
     trained, asked = (
         {value.statement for story in load_stories(f"starter:{part}") for value in story.values}
         for part in ("train", name)
     )
     assert asked and asked.isdisjoint(trained)
+
+
+def test_the_shipped_sets_load_without_a_note(capsys):
+    load_together(["starter:cue-train", "starter:plain"])
+    assert capsys.readouterr().err == ""

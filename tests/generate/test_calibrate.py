@@ -5,7 +5,7 @@ import scripted_models
 from scripted_models import crew, survey
 from support import cqgen, prompt_of, serve
 
-from cqgen.data.stories import load_stories
+from cqgen.data.stories import load_stories, load_together
 from cqgen.errors import CqgenError, InputError
 from cqgen.generate.calibration.calibrate import OUTRIGHT, calibrate
 from cqgen.generate.calibration.defects import planted, sites
@@ -114,8 +114,9 @@ def test_stories_without_twins_are_refused(tmp_path):
         calibrate(CalibrateSettings(stories=str(tmp_path / "one.jsonl")), tmp_path / "run")
 
 
-def test_the_starter_set_takes_every_defect_with_no_writer_and_no_hint():
-    stories = load_stories("starter:validation") + load_stories("starter:test")
+@pytest.mark.parametrize("sources", [CalibrateSettings().stories, ("starter:validation", "starter:test")])
+def test_the_starter_set_takes_every_defect_with_no_writer_and_no_hint(sources):
+    stories = load_together(sources)
     assert len(sites(stories, 40, 0)) == 120
     lines = {(row["statement"], row["attitude"]): row["line"] for row in read_rows(OUTRIGHT)}
     for site in sites(stories, 1000, 0):

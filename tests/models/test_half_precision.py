@@ -3,14 +3,18 @@
 import pytest
 import torch
 from plain_model import save_adapter
-from support import model_in
+from safetensors.torch import load_file
+from scripted_models import crew, survey
+from support import model_in, serve
 
+from cqgen.api import GenerateSettings, SftSettings, generate, train_sft
 from cqgen.errors import InputError
 from cqgen.models import ModelSpec, Question, Scoring
 from cqgen.models.local import runtime
 from cqgen.models.local.transformers import TransformersBackend
 from cqgen.models.training import training_of
-from cqgen.store.storage import write_json
+from cqgen.store.runs import read_manifest
+from cqgen.store.storage import read_json, write_json
 from cqgen.train.adapters.merge import merge
 
 pytestmark = pytest.mark.model
@@ -70,3 +74,39 @@ def test_a_merge_that_half_precision_would_erase_is_refused_and_kept_in_float32(
     assert (runtime.dtype_name(half), runtime.dtype_name(merged)) == ("bfloat16", "float32")
     with pytest.raises(InputError, match="Use dtype float32"):
         runtime.dtype_name(merged.model_copy(update={"dtype": "bfloat16"}))
+
+
+def with_bfloat16_instructions(monkeypatch, present):
+    monkeypatch.setattr(runtime, "device", lambda: "cpu")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": present})
+
+
+@pytest.mark.parametrize(
+    ("present", "asked", "used"),
+    [(True, "auto", "bfloat16"), (False, "auto", "float32"), (True, "float32", "float32")],
+)
+def test_the_turn_writer_takes_bfloat16_where_the_cpu_has_it_and_resumes_on_another(
+    tmp_path, tiny_model, monkeypatch, present, asked, used
+):
+    sizes = {"values_per_story": 1, "words": [40, 80], "candidates": 1, "repairs": 0, "votes": 1}
+    with serve(crew()) as server:
+        models = {"writer": {"name": f"hf:{tiny_model}", "dtype": asked}, "checker": server.model()}
+        settings = GenerateSettings(stories=2, values=str(survey(tmp_path)), **models, **sizes)
+        for has in (present, not present):
+            with_bfloat16_instructions(monkeypatch, has)
+            generate(settings, tmp_path / "run")
+            assert read_manifest(tmp_path / "run").models["writer"]["dtype"] == used
+
+
+@pytest.mark.parametrize("present", [True, False])
+def test_a_reader_learns_in_mixed_precision_where_the_cpu_has_it_and_is_scored_in_float32(
+    tmp_path, tiny_reader, monkeypatch, present
+):
+    with_bfloat16_instructions(monkeypatch, present)
+    settings = SftSettings(data="starter:voices", model=f"nli:{tiny_reader}", steps=2)
+    adapter = train_sft(settings, tmp_path / "sft")
+    assert read_json(adapter / "training.json")["stages"][-1]["recipe"]["bf16"] is present
+    assert {weight.dtype for weight in load_file(adapter / "adapter_model.safetensors").values()} == {
+        torch.float32
+    }
+    assert runtime.dtype_name(settings.model) == "float32"

@@ -129,7 +129,8 @@ def test_generation_keeps_its_workers_from_wave_to_wave(both, tmp_path, tiny_mod
         "votes": 1,
     }
     with serve(crew()) as server:
-        models = {"writer": f"hf:{tiny_model}", "checker": server.model()}
+        # Left open, the dtype may be bfloat16 here. A worker's CPU is unknown, so it takes float32.
+        models = {"writer": {"name": f"hf:{tiny_model}", "dtype": "float32"}, "checker": server.model()}
         here, there = both(
             api.generate, api.GenerateSettings, 1, values=str(survey(tmp_path)), **models, **sizes
         )

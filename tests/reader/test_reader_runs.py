@@ -171,4 +171,7 @@ def test_the_built_in_adapter_is_small_and_never_saw_a_held_out_statement():
         }
 
     assert set(training["statements"]) == statements("train", "plain", "contrasts")
-    assert overlap(training["statements"], statements("validation", "test", "voices", "veiled")) == []
+    assert (
+        overlap(training["statements"], statements("validation", "test", "voices", "veiled", "calibration"))
+        == []
+    )
