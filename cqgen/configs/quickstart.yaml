@@ -13,7 +13,7 @@ generate:
   values_per_story: 3
   words: [150, 300]
   repairs: 1
-  # The lines then take two batches. One would need up to 14 GiB.
+  # The lines then take two batches. In float32, one would need up to 14 GiB.
   writer: {name: "hf:HuggingFaceTB/SmolLM2-1.7B-Instruct", batch_size: 96}
 
 reader:

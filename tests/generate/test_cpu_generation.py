@@ -40,6 +40,7 @@ FOR, TORN, AGAINST = (0.998, 0.001, 0.001), (0.05, 0.9, 0.05), (0.001, 0.001, 0.
         ("agree", THREE, {"stated": (3,)}, (True, True, False, True)),
         (THREE[1], THREE, {"chances": TORN}, (True, True, True, True)),
         (THREE[1], THREE, {}, (False, False, True, False)),
+        (THREE[1], THREE, {"replies": (3, 4, 5)}, (True, True, True, False)),
         ("strongly agree", FOUR, {"chances": (0.9, 0.1, 0, 0)}, (True, True, True, True)),
         ("strongly agree", FOUR, {"chances": (0.1, 0.9, 0, 0)}, (True, True, True, False)),
         ("tea", ("tea", "coffee"), {"chances": (0.9, 0.1)}, (True, None, True, None)),
@@ -47,10 +48,12 @@ FOR, TORN, AGAINST = (0.998, 0.001, 0.001), (0.05, 0.9, 0.05), (0.001, 0.001, 0.
     ],
 )
 def test_verdicts_follow_from_the_reading(attitude, options, seen, expected):
-    seen = {"stated": (), "topic": 0.99, "chances": FOR, "sides": FOR} | seen
+    seen = {"stated": (), "replies": (), "topic": 0.99, "chances": FOR, "sides": FOR} | seen
     chances = dict(zip(options, seen["chances"], strict=True))
     sides = {3: dict(zip((1, 0, -1), seen["sides"], strict=True))}
-    reading = Reading({3: 0.4, 4: 0.0}, (3, 4), seen["topic"], chances, sides, seen["stated"])
+    reading = Reading(
+        {3: 0.4, 4: 0.0}, (3, 4), seen["topic"], chances, sides, seen["stated"], seen["replies"]
+    )
     found = judge(Value(statement="It is so.", options=options, attitude=attitude), reading)
     assert (found.incorporated, found.consistent, found.implicit, found.recovered) == expected
     assert found.shown_in == ((3,) if found.incorporated else ())

@@ -83,3 +83,9 @@ def test_dissent_is_a_reply_or_a_return_on_the_topic(lines, against):
 def test_a_speakers_reply_takes_its_topic_from_the_turn_before_if_it_is_near_at_all(nearness, shown):
     reply = f"my-cats {str(nearness)[1:]} yes"
     assert checked(["cats .5", reply], CATS | {"speaker": "B"})[0].incorporated is shown
+
+
+@pytest.mark.parametrize(("gap", "shown"), [(["-"], (0, 1)), (["-", "-"], ())])
+def test_a_passage_that_names_no_topic_is_read_on_into_its_replies(gap, shown):
+    (found,) = checked(["my-cats .4", "my-cats .4", *gap, "cats yes"], CATS)
+    assert (found.incorporated, found.shown_in, found.recovered) == (bool(shown), shown, False)

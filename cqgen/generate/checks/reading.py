@@ -1,8 +1,8 @@
-"""The reader as a checker, for a CPU. It is shown no label: the verdicts compare its readings with them."""
+"""The reader as a checker, for a CPU. Its model is shown no label: verdicts compare readings with them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cqgen.domain.records import Statement, Story, Value
 from cqgen.domain.scales import leaning_of, sides_of
@@ -14,18 +14,20 @@ from cqgen.reader.reader import ON_TOPIC, Query, Reader
 
 @dataclass(frozen=True)
 class Rules:
-    """Chosen on `starter:validation` and `starter:voices`, for `builtin:reader` and the default finder."""
+    """For `builtin:reader` and the default finder. Never choose them on `starter:calibration`."""
 
     shown: float = 0.003
     """The chance at which a passage both bears on a statement and takes the label's side.
     The reader doubts many a sound passage, but gives most unrelated ones less than this."""
+    shown_with_replies: float = 0.05
+    """The same for a passage that is read again with its replies. A second try must be more convincing."""
     on_topic: float = ON_TOPIC
     """The chance of its topic at which the blind reading takes an attitude from a passage."""
     near: float = 0.15
     """The cosine at which a turn of the passage is cited as evidence."""
     joins: float = 0.1
     """The cosine at which one speaker's turn may take its topic from the turns beside it."""
-    dissent: float = 0.975
+    dissent: float = 0.965
     """The chance of the opposite side at which a turn contradicts a label."""
     opening: float = 0.997
     """The same for a passage's first turn, which often only reports what someone else thinks."""
@@ -62,6 +64,8 @@ class Reading:
     """For each turn that may dissent on the statement, read alone, each leaning's chance."""
     stated: tuple[int, ...]
     """The turns that paraphrase the statement."""
+    with_replies: Passage = ()
+    """The passage and its replies, where they show the label's side and the passage alone does not."""
 
 
 class ReaderChecker:
@@ -87,9 +91,27 @@ class ReaderChecker:
         options = self._reader.attitudes([(t, value) for t, (_, value) in zip(texts, asked, strict=True)])
         sides = self._turn_by_turn(asked, queries, cosines, passages)
         stated = self._paraphrases([story for story, _ in asked], cosines)
-        return [
-            Reading(*parts) for parts in zip(cosines, passages, topics, options, sides, stated, strict=True)
-        ]
+        parts = zip(cosines, passages, topics, options, sides, stated, strict=True)
+        return self._read_on([value for _, value in asked], queries, [Reading(*one) for one in parts])
+
+    def _read_on(
+        self, values: Sequence[Value], queries: Sequence[Query], readings: list[Reading]
+    ) -> list[Reading]:
+        """A passage may end before its point is made, so one that shows too little gets its replies."""
+        longer = {}
+        for n, (value, query, one) in enumerate(zip(values, queries, readings, strict=True)):
+            if one.passage and can_confirm(value) and not value.speaker and not _shows(value, one):
+                end = min(one.passage[-1] + RULES.replies + 1, len(query.story.turns))
+                if (turns := query.own(tuple(range(one.passage[0], end)))) != one.passage:
+                    longer[n] = turns
+        pairs = [_pair(queries[n], turns) for n, turns in longer.items()]
+        for n, topic, sides in zip(
+            longer, self._reader.topics(pairs), self._reader.sides(pairs), strict=True
+        ):
+            wanted = leaning_of(values[n], values[n].attitude)
+            if topic and sides and wanted is not None and topic * sides[wanted] >= RULES.shown_with_replies:
+                readings[n] = replace(readings[n], with_replies=longer[n])
+        return readings
 
     def _queries(self, asked: Sequence[tuple[Story, Value]]) -> list[Query]:
         """Ask for each value's statement, apart from the turns on its story's other statements."""
@@ -171,6 +193,19 @@ def can_confirm(statement: Statement) -> bool:
     return bool(sides_of(statement))
 
 
+def _shows(value: Value, reading: Reading) -> bool:
+    """Whether the passage bears on the statement, and takes the label's side."""
+    if reading.topic is None or reading.options is None:
+        return False
+    side = next((side for side in sides_of(value).values() if value.attitude in side), [value.attitude])
+    return reading.topic * sum(reading.options[option] for option in side) >= RULES.shown
+
+
+def _cited(reading: Reading, passage: Passage) -> Passage:
+    own = tuple(turn for turn in passage if turn in reading.cosines)
+    return tuple(turn for turn in own if reading.cosines[turn] >= RULES.near) or own
+
+
 def judge(value: Value, reading: Reading) -> Finding:
     """Compare the reader's reading with a value's label, and return the verdicts."""
     found = Finding(implicit=not reading.stated, stated_in=reading.stated)
@@ -179,13 +214,9 @@ def judge(value: Value, reading: Reading) -> Finding:
     options, sides = reading.options, sides_of(value)
     chances = {side: sum(options[option] for option in grades) for side, grades in sides.items()}
     wanted = leaning_of(value, value.attitude) if sides else None
-    own = tuple(turn for turn in reading.passage if turn in reading.cosines)
-    cited = tuple(turn for turn in own if reading.cosines[turn] >= RULES.near) or own
-    shows = reading.topic * (options[value.attitude] if wanted is None else chances[wanted]) >= RULES.shown
-    found = found.model_copy(
-        update={"incorporated": shows and bool(cited), "shown_in": cited if shows else ()}
-    )
-    cited = cited if reading.topic >= RULES.on_topic else ()
+    shown = _cited(reading, reading.passage if _shows(value, reading) else reading.with_replies)
+    found = found.model_copy(update={"incorporated": bool(shown), "shown_in": shown})
+    cited = _cited(reading, reading.passage) if reading.topic >= RULES.on_topic else ()
     if wanted is None:
         note = "An NLI model needs a declarative statement, and a scale from for to against."
         return found.model_copy(update={"note": note})
@@ -195,7 +226,8 @@ def judge(value: Value, reading: Reading) -> Finding:
         against = tuple(n for n, s in turns if s and s[-wanted] >= firm.get(n, RULES.dissent))
     else:
         # Someone who is torn may lean either way in one turn, so only the whole passage can contradict.
-        against = cited if max(chances.get(1, 0), chances.get(-1, 0)) >= RULES.one_sided else ()
+        one_sided = max(chances.get(1, 0), chances.get(-1, 0)) >= RULES.one_sided
+        against = cited if one_sided and not reading.with_replies else ()
     likeliest = max(options, key=options.__getitem__)
     read_as = likeliest if cited and options[likeliest] >= RULES.sure else None
     return found.model_copy(
