@@ -29,6 +29,9 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     shared = _display.get() if total else None
     with nullcontext(shared) if shared else _bars(disable=not total) as bars:
         if known := next((task for task in bars.tasks if task.description == description), None):
+            if known.finished_time is not None:
+                # The time since it finished went to other work.
+                known.start_time = bars.get_time() - known.finished_time
             bars.update(known.id, total=(known.total or 0) + total)
         task = known.id if known else bars.add_task(description, total=total)
         yield lambda steps: bars.advance(task, steps)

@@ -37,7 +37,7 @@ sft:
 grpo:
   stories: starter:cue-train
   word_labels: true
-  steps: 6
+  steps: 4
   rollouts: 8
   max_tokens: 4
 evaluate_sft: false

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cqgen.domain.records import Story
-from cqgen.generate.checks.findings import CHECKS, Checker, Finding, finding_rows, labelled, reasons, tally
+from cqgen.generate.checks.findings import (
+    Checker,
+    Finding,
+    finding_rows,
+    labelled,
+    reasons,
+    required_checks,
+    tally,
+)
 from cqgen.generate.plan import Plan
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.writers.interface import Drafts, Revision, Writer
@@ -23,7 +31,7 @@ class Loop:
         self._checker = checker
         self._settings = settings
         self._history = history
-        self._required = CHECKS if settings.require_recovered else CHECKS[:-1]
+        self._required = required_checks(settings.require_recovered)
 
     def run(self, plans: Sequence[Plan]) -> dict[str, Story]:
         """Write and check the planned stories, and return those that could be written, by id."""

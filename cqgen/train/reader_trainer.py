@@ -75,7 +75,6 @@ def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: 
     size, steps = _plan(settings, len(batches))
     own = {"per_device_train_batch_size": size, "warmup_steps": steps // 25, "label_names": ["labels"]}
     own |= arguments.EVERY_EPOCH if checks else {}
-    # Only the products are rounded: the weights, and so the adapter, stay in float32.
     own |= {"bf16": True} if runtime.bfloat16_is_faster(settings.model) else {}
     trainer = loop.construct(
         ReaderTrainer,
@@ -87,8 +86,7 @@ def train(job: Job, settings: SftSettings, lessons: Sequence[Lesson], held_out: 
     )
     # The loss is a mean over one batch, which Trainer must divide by the batches of a step.
     trainer.model_accepts_loss_kwargs = False
-    if not trainer.args.bf16:
-        cpu_linear.install(model)
+    _speed_up(model, trainer.args)
     result = loop.fit(job, trainer)
     metrics = {
         "stories": len(job.corpus.stories),
@@ -143,6 +141,16 @@ def _student(job: Job) -> Any:
         return PeftModel.from_pretrained(base, str(spec.adapter), is_trainable=True)
     own = {"task_type": "SEQ_CLS", "lora_alpha": 32, "target_modules": _upper_layers(base)}
     return attach.with_new_adapter(base, arguments.lora_config(settings, own))
+
+
+def _speed_up(model: Any, args: TrainingArguments) -> None:
+    """In bfloat16, round the frozen weights once and not at every step. The adapter stays in float32."""
+    if not args.bf16:
+        cpu_linear.install(model)
+        return
+    for weight in model.parameters():
+        if not weight.requires_grad:
+            weight.data = weight.data.bfloat16()
 
 
 def _upper_layers(model: Any) -> list[str]:

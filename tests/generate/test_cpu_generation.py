@@ -16,7 +16,7 @@ from cqgen.generate.plan import plan
 from cqgen.generate.settings import CheckSettings, GenerateSettings
 from cqgen.generate.writers.lines import spoken
 from cqgen.generate.writers.turns import TurnWriter, _brings_up, _only_asks
-from cqgen.models import open_model
+from cqgen.models import Reply, open_model
 from cqgen.prompts import Prompts
 from cqgen.store.runs import open_run
 from cqgen.store.storage import write_rows
@@ -192,3 +192,26 @@ def test_the_turn_writer_keeps_the_candidate_that_the_checker_confirms(tmp_path,
     asked = [n for n, turn in enumerate(first.turns) if turn.text.startswith("What about")]
     assert len(asked) == 2 and all(first.turns[n].speaker != first.turns[n + 1].speaker for n in asked)
     assert {n + 1 for n in asked} <= {turn for value in first.values for turn in value.evidence}
+
+
+def test_both_twins_repairs_are_written_in_one_wave(tmp_path):
+    class Writer:
+        """Its first lines fail, and its repairs pass."""
+
+        def __init__(self):
+            self.waves = []
+
+        def generate(self, requests):
+            self.waves += [{request.step for request in requests}] if requests else []
+            for request in requests:
+                words = request.messages[-1]["content"].split()
+                line = f"{words[1].lower()} {words[-1][:-1]} {3 if request.step == 'repair' else 1}."
+                yield Reply(request.id, line if words[0] == "Opinion:" else "Hello.", "stop")
+
+    settings = GenerateSettings(stories=2, values_per_story=2, repairs=1, votes=1)
+    plans, model = plan(load_statements(str(survey(tmp_path))), settings), Writer()
+    with open_run(tmp_path / "run", "generate", settings, {}) as run:
+        writer = TurnWriter(model, PrefersThrees(), Prompts(), settings)
+        stories = Loop(writer, PrefersThrees(), settings, run.rows("history.jsonl")).run(plans)
+    assert [len(story.values) for story in stories.values()] == [2, 2]
+    assert model.waves == [{"write", "twin", "opener", "small talk"}, {"repair"}]

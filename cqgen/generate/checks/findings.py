@@ -137,3 +137,8 @@ def finding_rows(story: Story, findings: Sequence[Finding]) -> list[dict[str, ob
         value.model_dump(include={"statement", "speaker", "attitude"}) | finding.model_dump()
         for value, finding in zip(story.values, findings, strict=True)
     ]
+
+
+def required_checks(recovered: bool) -> Sequence[str]:
+    """The checks that a label must pass, with or without the blind reading."""
+    return CHECKS if recovered else CHECKS[:-1]

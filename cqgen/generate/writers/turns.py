@@ -5,14 +5,14 @@ values outright and reverses the unpopular ones.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Literal
+from typing import Literal, TypeVar
 
 from cqgen.data.splits import share_a_word
 from cqgen.domain.records import Story, Turn, Value
 from cqgen.domain.scales import leaning_of
-from cqgen.generate.checks.findings import CHECKS, Checker, Finding
+from cqgen.generate.checks.findings import CHECKS, Checker, Finding, required_checks
 from cqgen.generate.plan import Plan
 from cqgen.generate.settings import GenerateSettings
 from cqgen.generate.writers.interface import Drafts, Revision
@@ -20,6 +20,8 @@ from cqgen.generate.writers.lines import Lines, spoken
 from cqgen.models import Model, Request
 from cqgen.prompts import Prompts
 from cqgen.store.hashing import rng_for
+
+Slot = TypeVar("Slot")
 
 _HELD_OPEN = "…"
 
@@ -29,6 +31,8 @@ class TurnWriter:
         self._model = model
         self._checker = checker
         self._lines = Lines(prompts, settings)
+        self._repairs = settings.repairs
+        self._required = required_checks(settings.require_recovered)
         self._ahead: dict[tuple[str, str], list[str]] = {}
         """Lines that were asked for early, by step and id."""
 
@@ -36,15 +40,25 @@ class TurnWriter:
         talk = {plan.id: self._lines.small_talk(plan) for plan in plans}
         openers = {plan.id: self._lines.openers(plan) for plan in plans}
         # A twin's lines rest on its plan alone, and a CPU writes one large batch faster than several.
-        early = [
-            request
+        aims = {
+            f"{story}/{index}": (step, value)
             for plan in plans
             for story, step in ((plan.id, "write"), (plan.twin_id, "twin"))
             for index, value in enumerate(plan.planned.get(story, ()))
-            for request in self._lines.candidates(f"{story}/{index}/0", step, value)
-        ]
-        said = self._said(chain(early, *talk.values(), *(own.values() for own in openers.values())))
-        self._ahead |= {(request.step, request.id): said[request.id] for request in early}
+        }
+        early = {slot: self._lines.candidates(f"{slot}/0", *aim) for slot, aim in aims.items()}
+        said = self._said(chain(*early.values(), *talk.values(), *(own.values() for own in openers.values())))
+        self._hold(chain(*early.values()), said)
+        if self._repairs:
+            # Likewise for the repairs that are already certain.
+            tried = self._tried({slot: (aims[slot][1], many) for slot, many in early.items()}, said)
+            lacking = [
+                slot for slot in aims if slot not in tried or not tried[slot][1].passes(self._required)
+            ]
+            again = [
+                r for slot in lacking for r in self._lines.candidates(f"{slot}/1", "repair", aims[slot][1])
+            ]
+            self._hold(again, self._said(again))
         # An opener is never repaired, so an unfit one is left out now.
         trials = [
             trial(request.id, said[request.id][0], next(v for v in plan.values if v.statement == statement))
@@ -78,25 +92,36 @@ class TurnWriter:
                 left.append(request)
         return said | {reply.id: spoken(reply.text) for reply in self._model.generate(left)}
 
+    def _hold(self, requests: Iterable[Request], said: dict[str, list[str]]) -> None:
+        self._ahead |= {(request.step, request.id): said[request.id] for request in requests}
+
+    def _tried(
+        self, asked: Mapping[Slot, tuple[Value, list[Request]]], said: dict[str, list[str]]
+    ) -> dict[Slot, tuple[str, Finding]]:
+        """Check each value's candidates, and return the best line, if there is any, with its finding."""
+        trials = {
+            slot: [trial(request.id, said[request.id][0], aim) for request in many if said[request.id]]
+            for slot, (aim, many) in asked.items()
+        }
+        findings = self._checker.check(list(chain(*trials.values())))[0]
+        return {
+            slot: max(((one.turns[0].text, findings[one.id][0]) for one in many), key=lambda t: _merit(t[1]))
+            for slot, many in trials.items()
+            if many
+        }
+
     def _filled(self, step: str, round_: int, work: Sequence[tuple[Story, Sequence[int]]]) -> Drafts:
         """Write the given values' evidence turns afresh."""
         aims = {(story.id, index): story.values[index] for story, indices in work for index in indices}
         asked = {
-            (key, index): self._lines.candidates(f"{key}/{index}/{round_}", step, aim)
+            (key, index): (aim, self._lines.candidates(f"{key}/{index}/{round_}", step, aim))
             for (key, index), aim in aims.items()
         }
-        said = self._said(chain(*asked.values()))
-        trials = {
-            slot: [trial(request.id, said[request.id][0], aims[slot]) for request in many if said[request.id]]
-            for slot, many in asked.items()
-        }
-        findings = self._checker.check(list(chain(*trials.values())))[0]
+        said = self._said(chain(*(many for _, many in asked.values())))
         turns = {story.id: list(story.turns) for story, _ in work}
-        for (key, index), many in trials.items():
-            if many:
-                best = max(many, key=lambda one: _merit(findings[one.id][0]))
-                (place,) = aims[key, index].evidence
-                turns[key][place] = turns[key][place].model_copy(update={"text": best.turns[0].text})
+        for (key, index), (line, _) in self._tried(asked, said).items():
+            (place,) = aims[key, index].evidence
+            turns[key][place] = turns[key][place].model_copy(update={"text": line})
         return {story.id: story.model_copy(update={"turns": tuple(turns[story.id])}) for story, _ in work}
 
 
