@@ -15,7 +15,7 @@ from cqgen.eval.results.compare import compare
 from cqgen.report.document import Table
 from cqgen.report.render.export import csv_text, write_csv, write_markdown
 from cqgen.report.render.html import write_report
-from cqgen.report.render.terminal import show
+from cqgen.report.render.terminal import show, show_summary
 from cqgen.store.runs import Manifest
 from cqgen.store.storage import read_json, read_rows, write_json, write_rows
 
@@ -125,6 +125,26 @@ def test_the_terminal_keeps_every_figure_whole_in_80_columns(experiment, capsys,
         assert "[{low:.3f}, {high:.3f}]".format(**found["before"]) in printed
     assert re.search(r"F1 +0\.667 +0\.958 +\+0\.292 ", printed)
     assert ad["verdict"] in " ".join(printed.split()) and printed.rstrip().endswith("[red]")
+
+
+def test_the_summary_shows_the_story_with_the_most_varied_labels(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    long = "Guests should take off their shoes indoors."
+    stories = [
+        story("none", []),
+        story("alike", [(f"Alike {n}.", THREE, "agree") for n in range(3)]),
+        story("varied", [(long, THREE, "agree"), ("Tea.", THREE, "disagree")]),
+    ]
+    save(stage(stage(tmp_path, "experiment") / "generate", "generate", STORIES), stories)
+    show_summary(tmp_path)
+    lines = [line.rstrip() for line in capsys.readouterr().out.splitlines()]
+    start = lines.index("  Guests should take off their shoes")
+    assert lines[start + 1 : start + 5] == [
+        "  indoors. → agree",
+        "    All: On Guests should take off thei…",
+        "  Tea. → disagree",
+        "    All: On Tea. we say disagree!",
+    ]
 
 
 def test_many_runs_continue_below_instead_of_being_cut(experiment, tmp_path, capsys, monkeypatch):

@@ -7,6 +7,7 @@ from textwrap import fill
 
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -14,7 +15,7 @@ from cqgen.domain.records import Story
 from cqgen.report.document import Section, Table, text_of
 from cqgen.report.sections import sections_of
 from cqgen.report.tables import overview
-from cqgen.store.storage import read_rows
+from cqgen.store.storage import Row, read_rows
 
 # Names come from users' files, and a control character among them could drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -39,9 +40,8 @@ def show_summary(experiment: Path) -> None:
     console.rule(_text("Result", "bold"), align="left", style="dim")
     for fact in own.facts:
         console.print(_text(fact))
-    for line, style in _sample(experiment / "generate" / "stories.jsonl"):
-        # A label is never cut; a turn may be.
-        console.print(_text(line, style), no_wrap=bool(style), overflow="ellipsis")
+    for line in _sample(experiment / "generate" / "stories.jsonl"):
+        console.print(line)
     for table in own.tables:
         console.print()
         console.print(_text(table.title, "bold"))
@@ -54,15 +54,23 @@ def show_summary(experiment: Path) -> None:
         console.print(_text(message, "yellow" if message in cautions else ""))
 
 
-def _sample(stories: Path) -> Iterator[tuple[str, str]]:
-    """The first labelled story's labels, each over the last answer in its evidence, with their styles."""
-    story = next((Story.model_validate(row) for row in read_rows(stories) if row["values"]), None)
-    for value in story.values[:_SAMPLE_LABELS] if story else ():
-        yield f"  {value.statement} → {value.attitude}", ""
-        if story and value.evidence:
-            turns = [story.turns[number] for number in value.evidence]
+def _sample(stories: Path) -> Iterator[Padding]:
+    """The labels of the story with the most varied ones, each over the last answer in its evidence."""
+    if not (row := max(read_rows(stories), key=_attitudes, default=None)):
+        return
+    story = Story.model_validate(row)
+    for value in story.values[:_SAMPLE_LABELS]:
+        yield Padding.indent(_text(f"{value.statement} → {value.attitude}"), 2)
+        if turns := [story.turns[number] for number in value.evidence]:
             turn = next((one for one in reversed(turns) if not one.text.endswith("?")), turns[-1])
-            yield f"    {turn.speaker}: {turn.text}", "dim"
+            said = _text(f"{turn.speaker}: {turn.text}", "dim")
+            # A label is never cut; a turn may be.
+            said.no_wrap, said.overflow = True, "ellipsis"
+            yield Padding.indent(said, 4)
+
+
+def _attitudes(row: Row) -> int:
+    return len({value["attitude"] for value in row["values"][:_SAMPLE_LABELS]})
 
 
 def print_section(section: Section, full: bool) -> None:
